@@ -1,0 +1,127 @@
+"""How kernels are compiled, cached and handed their data."""
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+from numba.core import event
+from numba.experimental import structref
+from numba.extending import overload
+from numpy.typing import ArrayLike, DTypeLike
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Fields = TypeVar("Fields", bound=tuple)
+
+
+def _cache_folder() -> str | None:
+    """A writable folder named after every kernel's source, or None.
+
+    numba only watches a function's own file, so a change in a callee would leave it stale.
+    """
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    kernels = b"".join(source for source in sources if b"@compiled" in source)
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rankgym")
+    folder = Path(root, "compiled", hashlib.sha256(kernels).hexdigest()[:16])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return str(folder)
+
+
+_CACHE = _cache_folder()
+
+
+def compiled(function: Function) -> Function:
+    """Compile `function` on its first call, and keep the machine code for later runs."""
+    # numba reads this global when it decorates; the user's own functions must not see it.
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE  # type: ignore[attr-defined]
+    try:
+        jit = numba.njit(cache=_CACHE is not None, error_model="numpy", no_cfunc_wrapper=True)
+        return cast(Function, jit(function))
+    finally:
+        numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+
+
+def kernel_input(values: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:
+    """`values` as a writable C-ordered array: any other layout would compile anew."""
+    array = np.asarray(values, dtype)
+    return array if array.flags.carray else np.array(array, order="C")
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause of a first run."""
+
+    shown = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.shown and started.data["dispatcher"].__module__.startswith("rankgym."):
+            self.shown = True
+            later = "later runs skip this" if _CACHE else "set NUMBA_CACHE_DIR to keep the result"
+            print(f"rankgym: compiling its solvers ({later})", file=sys.stderr, flush=True)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+@structref.register
+class _RecordType(numba.types.StructRef):
+    pass
+
+
+class _Record:
+    """A named tuple's fields, as Python attributes and as one pointer for kernels."""
+
+    _numba_type_: _RecordType
+    _meminfo: object
+    _tuple: tuple
+
+    @classmethod
+    def _numba_box_(cls, numba_type: _RecordType, meminfo: object) -> "_Record":
+        boxed = cls()
+        boxed._numba_type_, boxed._meminfo = numba_type, meminfo
+        return boxed
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple]:
+        return record, (self._tuple,)
+
+
+structref.define_boxing(_RecordType, _Record)
+
+
+def _construct(fields: tuple) -> _Record:
+    raise NotImplementedError("only compiled code builds records")
+
+
+@overload(_construct)
+def _construct_in_kernels(fields):  # type: ignore[no-untyped-def]
+    def constructor() -> None: ...
+
+    structref.define_constructor(constructor, _RecordType, fields.fields)
+    return lambda fields: constructor(*fields)
+
+
+@compiled
+def _box(fields: tuple) -> _Record:
+    return _construct(fields)
+
+
+def record(fields: Fields) -> Fields:
+    """A named tuple that kernels take by reference, sharing its arrays with Python.
+
+    A plain tuple is unpacked on every call, which costs more than a whole env step.
+    """
+    boxed = _box(fields)
+    vars(boxed).update(fields._asdict(), _tuple=fields)  # type: ignore[attr-defined]
+    return cast(Fields, boxed)

@@ -1,0 +1,189 @@
+"""The hinge problem: the lottery over rankings that maximises `utility - cost . unmet need`.
+
+Column generation. A column is the best ranking of every context at one price vector. A small LP
+mixes the columns so far, and its duals are the next prices. Any prices in `[0, cost]` give an
+upper bound, so the gap to the mix's true value certifies the answer whatever the rounding.
+"""
+
+import numpy as np
+
+from rankgym.compiled import compiled
+from rankgym.solvers.ranking import respond
+from rankgym.solvers.rules import Rules, assign, dot, hinge
+from rankgym.solvers.simplex import is_basic, maximise
+
+_TOLERANCE = 1e-11
+
+
+@compiled
+def solve_hinge(
+    rules: Rules, contexts: np.ndarray, need: np.ndarray, prices: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return `(member_prices, probabilities, gap)`, and write the clearing `prices`.
+
+    The lottery has m + 1 members, each the best rankings at its row of `member_prices`. Its value
+    is within `gap` of the optimum.
+    """
+    m, cost = len(need), rules.cost
+    # Columns: m shortfalls, m surpluses, then rankings. Rows: m constraints, then "sums to one".
+    capacity = 8 * m + 24
+    columns, gains = np.zeros((capacity, m + 1)), np.zeros(capacity)
+    exposures, asked = np.zeros((capacity, m)), np.zeros((capacity, m))
+    inverse, levels, duals = np.zeros((m + 1, m + 1)), np.ones(m + 1), np.zeros(m + 1)
+    basis, mixed = np.full(m + 1, 2 * m), np.empty(m)
+    units = row_units(rules, contexts)
+
+    # Everything is measured from the first column, the rankings at no price.
+    first = 2 * m
+    origin, magnitude = _total(rules, contexts, asked[first], exposures[first])
+    columns[first, m] = inverse[m, m] = 1.0
+    for row in range(m):
+        short = (need[row] - exposures[first, row]) / units[row]
+        columns[row, row], gains[row] = 1.0, -cost[row] * units[row]
+        columns[m + row, row] = -1.0
+        basis[row] = row if short > 0 else m + row
+        inverse[row, row], levels[row] = (1.0 if short > 0 else -1.0), abs(short)
+        prices[row] = 0.0
+
+    used, upper, gap = first + 1, 0.0, np.inf
+    smoothing = 0.0 if m <= 3 else 0.7
+    for _ in range(500 + 200 * m):
+        tolerance = _TOLERANCE * (magnitude + abs(upper))
+        moved = maximise(columns[:used], gains, basis, inverse, levels, duals, 0.1 * tolerance)
+        gap = upper - _mix(gains, exposures, basis, levels, mixed) + hinge(cost, need, mixed)
+        stalled = moved == 0 and used > first + 1
+        if gap <= tolerance or (stalled and _asked_at(duals, units, cost, asked[used - 1])):
+            break
+        if used == capacity:
+            used = _drop_columns(columns, gains, exposures, asked, basis, duals, first)
+        # With many constraints the duals swing widely; staying near the best prices saves rounds.
+        weight = 0.0 if stalled else smoothing
+        for row in range(m):
+            dual = _price(duals[row], units[row], cost[row])
+            asked[used, row] = dual + weight * (prices[row] - dual)
+        gains[used] = _total(rules, contexts, asked[used], exposures[used])[0] - origin
+        columns[used, m] = 1.0
+        for row in range(m):
+            columns[used, row] = (exposures[used, row] - exposures[first, row]) / units[row]
+        bound = gains[used] + dot(asked[used], exposures[used]) - dot(asked[used], need)
+        if bound < upper:
+            upper = bound
+            assign(prices, asked[used])
+        used += 1
+
+    member_prices = np.zeros((m + 1, m))
+    _keep_probabilities(basis, levels)
+    for member in range(m + 1):
+        assign(member_prices[member], asked[basis[member]])
+    return member_prices, levels, max(gap, 0.0)
+
+
+@compiled
+def row_units(rules: Rules, contexts: np.ndarray) -> np.ndarray:
+    """The size of each constraint's exposure in one step, to keep an LP's numbers near one."""
+    units = np.zeros(len(rules.cost))
+    largest = 0.0 if rules.impact else 1.0
+    if rules.impact:
+        for value in contexts.reshape(-1):
+            if value > -np.inf:
+                largest = max(largest, abs(value))
+    largest *= rules.exposure_weights[0]
+    for entry in range(len(rules.weights)):
+        row = rules.constraints[entry]
+        units[row] = max(units[row], abs(rules.weights[entry]) * largest)
+    for row in range(len(units)):
+        if units[row] == 0:
+            units[row] = 1.0
+    return units
+
+
+@compiled
+def _total(
+    rules: Rules, contexts: np.ndarray, prices: np.ndarray, exposure: np.ndarray
+) -> tuple[float, float]:
+    """The best rankings' summed utility and summed |utility|. Writes their summed `exposure`."""
+    utilities, exposures = respond(rules, contexts, prices.reshape(1, -1))
+    utility, magnitude = 0.0, 0.0
+    for constraint in range(len(exposure)):
+        exposure[constraint] = 0.0
+    for row in range(len(contexts)):
+        utility += utilities[row]
+        magnitude += abs(utilities[row])
+        for constraint in range(len(exposure)):
+            exposure[constraint] += exposures[row, constraint]
+    return utility, magnitude
+
+
+@compiled
+def _price(dual: float, unit: float, cost: float) -> float:
+    return min(max(-dual / unit, 0.0), cost)
+
+
+@compiled
+def _asked_at(duals: np.ndarray, units: np.ndarray, cost: np.ndarray, asked: np.ndarray) -> bool:
+    same = True
+    for row in range(len(cost)):
+        same &= asked[row] == _price(duals[row], units[row], cost[row])
+    return same
+
+
+@compiled
+def _mix(
+    gains: np.ndarray,
+    exposures: np.ndarray,
+    basis: np.ndarray,
+    levels: np.ndarray,
+    exposure: np.ndarray,
+) -> float:
+    """The utility of the basis's lottery, from the columns themselves. Writes its `exposure`."""
+    m = len(exposure)
+    utility, mass = 0.0, 0.0
+    for member in range(m + 1):
+        mass += levels[member] if basis[member] >= 2 * m else 0.0
+    for row in range(m):
+        exposure[row] = 0.0
+    for member in range(m + 1):
+        if basis[member] >= 2 * m:
+            utility += levels[member] / mass * gains[basis[member]]
+            for row in range(m):
+                exposure[row] += levels[member] / mass * exposures[basis[member], row]
+    return utility
+
+
+@compiled
+def _keep_probabilities(basis: np.ndarray, levels: np.ndarray) -> None:
+    mass = 0.0
+    for member in range(len(basis)):
+        if basis[member] < 2 * (len(basis) - 1):
+            levels[member] = 0.0
+        mass += levels[member]
+    for member in range(len(basis)):
+        levels[member] /= mass
+
+
+@compiled
+def _drop_columns(
+    columns: np.ndarray,
+    gains: np.ndarray,
+    exposures: np.ndarray,
+    asked: np.ndarray,
+    basis: np.ndarray,
+    duals: np.ndarray,
+    first: int,
+) -> int:
+    """Drop the rankings that are further than average from entering. Returns the columns left."""
+    mean_slope = 0.0
+    for column in range(first + 1, len(gains)):
+        mean_slope += (gains[column] - dot(duals, columns[column])) / (len(gains) - first - 1)
+    kept = first + 1
+    for column in range(first + 1, len(gains)):
+        if is_basic(basis, column) or gains[column] - dot(duals, columns[column]) > mean_slope:
+            for member in range(len(basis)):
+                if basis[member] == column:
+                    basis[member] = kept
+            gains[kept] = gains[column]
+            assign(columns[kept], columns[column])
+            assign(exposures[kept], exposures[column])
+            assign(asked[kept], asked[column])
+            kept += 1
+    return min(kept, len(gains) - 1)

@@ -1,0 +1,146 @@
+"""The best ranking as a merge of a few sorted lists.
+
+Items that share a price stay in order of relevance among themselves, so a dynamic programme over
+how many items of each list are placed is exact.
+"""
+
+import numpy as np
+
+from rankgym.compiled import compiled
+from rankgym.solvers.rules import Rules
+
+_MOST_LISTS = 8
+_SIZE, _START, _STRIDE, _PLACED = range(4)
+
+
+@compiled
+def merge_if_cheap(
+    rules: Rules, gain: np.ndarray, bonus: np.ndarray, rate: np.ndarray, items: np.ndarray
+) -> bool:
+    """Reorder `items`, given by falling gain, into the best ranking; or return False.
+
+    `rate[item]` is the item's price per unit of progress, which names its list.
+    """
+    count = len(items)
+    scratch = np.zeros(2 * count + 4 * _MOST_LISTS, np.int64)
+    homes, members = scratch[:count], scratch[count : 2 * count]
+    lists = scratch[2 * count :].reshape(_MOST_LISTS, 4)
+    n_lists = 0
+    for place in range(count):
+        home = 0
+        while home < n_lists and rate[members[home]] != rate[items[place]]:
+            home += 1
+        if home == _MOST_LISTS:
+            return False
+        if home == n_lists:
+            members[home] = items[place]
+            n_lists += 1
+        homes[place] = home
+        lists[home, _SIZE] += 1
+    if n_lists <= 1:
+        return True
+
+    main = 0
+    for home in range(1, n_lists):
+        lists[home, _START] = lists[home - 1, _START] + lists[home - 1, _SIZE]
+        if lists[home, _SIZE] > lists[main, _SIZE]:
+            main = home
+    # The general solver makes a few passes over items x positions.
+    affordable = min(3 * count * min(count, rules.depth) + 2_000, 50_000_000)
+    n_states = 1
+    for home in range(n_lists):
+        if home != main:
+            lists[home, _STRIDE] = n_states
+            n_states *= lists[home, _SIZE] + 1
+            if n_states * (lists[main, _SIZE] + 1) * n_lists > affordable:
+                return False
+
+    for place in range(count):
+        home = homes[place]
+        members[lists[home, _START] + lists[home, _PLACED]] = items[place]
+        lists[home, _PLACED] += 1
+    lists = lists[:n_lists]
+    values = _fill(rules, gain, bonus, members, lists, main, n_states)
+    _trace_back(rules, gain, bonus, members, lists, main, values, items)
+    return True
+
+
+@compiled
+def _fill(
+    rules: Rules,
+    gain: np.ndarray,
+    bonus: np.ndarray,
+    members: np.ndarray,
+    lists: np.ndarray,
+    main: int,
+    n_states: int,
+) -> np.ndarray:
+    """`values[state, k]`: the best start with k main items, and the others as `state` counts."""
+    utility_weights, exposure_weights = rules.utility_weights, rules.exposure_weights
+    size = lists[main, _SIZE]
+    values = np.full((n_states + 2, size + 1), -np.inf)
+    main_gain, main_bonus = values[n_states], values[n_states + 1]
+    for k in range(size):
+        item = members[lists[main, _START] + k]
+        main_gain[k], main_bonus[k] = gain[item], bonus[item]
+    values[0, 0] = 0.0
+    for home in range(len(lists)):
+        lists[home, _PLACED] = 0
+    others = 0
+    for state in range(n_states):
+        carry = state > 0
+        for home in range(len(lists)):
+            if carry and home != main:
+                carry = lists[home, _PLACED] == lists[home, _SIZE]
+                change = -lists[home, _SIZE] if carry else 1
+                lists[home, _PLACED] += change
+                others += change
+        for home in range(len(lists)):
+            if lists[home, _PLACED] > 0:
+                item = members[lists[home, _START] + lists[home, _PLACED] - 1]
+                item_gain, item_bonus = gain[item], bonus[item]
+                # Unsigned indices spare numba's test for negative ones, so the loop vectorises.
+                before, here = np.uint64(state - lists[home, _STRIDE]), np.uint64(state)
+                for k in range(size + 1):
+                    at = np.uint64(others - 1 + k)
+                    earned = item_gain * utility_weights[at] + item_bonus * exposure_weights[at]
+                    values[here, k] = max(values[here, k], values[before, k] + earned)
+        best = values[state, 0]
+        for k in range(size):
+            at = np.uint64(others + k)
+            earned = main_gain[k] * utility_weights[at] + main_bonus[k] * exposure_weights[at]
+            best = max(values[state, k + 1], best + earned)
+            values[state, k + 1] = best
+    return values[:n_states]
+
+
+@compiled
+def _trace_back(
+    rules: Rules,
+    gain: np.ndarray,
+    bonus: np.ndarray,
+    members: np.ndarray,
+    lists: np.ndarray,
+    main: int,
+    values: np.ndarray,
+    items: np.ndarray,
+) -> None:
+    utility_weights, exposure_weights = rules.utility_weights, rules.exposure_weights
+    for home in range(len(lists)):
+        lists[home, _PLACED] = lists[home, _SIZE]
+    state = len(values) - 1
+    for position in range(len(items) - 1, -1, -1):
+        best, best_home, best_item = -np.inf, 0, -1
+        for home in range(len(lists)):
+            if lists[home, _PLACED] > 0:
+                item = members[lists[home, _START] + lists[home, _PLACED] - 1]
+                value = values[state - lists[home, _STRIDE], lists[main, _PLACED] - (home == main)]
+                value += (
+                    gain[item] * utility_weights[position]
+                    + bonus[item] * exposure_weights[position]
+                )
+                if value > best or (value == best and item > best_item):
+                    best, best_home, best_item = value, home, item
+        items[position] = best_item
+        state -= lists[best_home, _STRIDE]
+        lists[best_home, _PLACED] -= 1

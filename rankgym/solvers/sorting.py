@@ -1,0 +1,104 @@
+"""Sorting, highest first, with ties going to the lower index."""
+
+import numpy as np
+
+from rankgym.compiled import compiled
+
+_SHORT = 64
+_CROWDED_BUCKET = 24
+
+
+@compiled
+def sort_descending(keys: np.ndarray, order: np.ndarray) -> None:
+    """Write to `order` the indices of `keys`, which may be infinite but not NaN."""
+    if len(keys) <= _SHORT:
+        _sort_by_counting(keys, order)
+    else:
+        _spread_over_buckets(keys, order)
+        for place in range(1, len(keys)):
+            _insert(keys, order, order[place], place)
+
+
+@compiled
+def select_top(keys: np.ndarray, top: np.ndarray) -> None:
+    """Write to `top` the first indices of the sorted order, without sorting the rest."""
+    last = len(top) - 1
+    for index in range(len(top)):
+        _insert(keys, top, index, index)
+    threshold = keys[top[last]]
+    for index in range(len(top), len(keys)):
+        if keys[index] > threshold:
+            _insert(keys, top, index, last)
+            threshold = keys[top[last]]
+
+
+@compiled
+def _insert(keys: np.ndarray, order: np.ndarray, index: int, place: int) -> None:
+    """Put `index` into the sorted `order[:place]`, overwriting `order[place]`."""
+    key = keys[index]
+    while place > 0 and keys[order[place - 1]] < key:
+        order[place] = order[place - 1]
+        place -= 1
+    order[place] = index
+
+
+@compiled
+def _sort_by_counting(keys: np.ndarray, order: np.ndarray) -> None:
+    """A key's place is the number of higher keys: quadratic, but vectorised and branch-free."""
+    size = len(keys)
+    for place in range(size):
+        order[place] = -1
+    for first in range(0, size, 4):
+        last = min(first + 3, size - 1)
+        a, b, c, d = keys[first], keys[min(first + 1, last)], keys[min(first + 2, last)], keys[last]
+        counts = np.int32(0)  # One byte for each of the four keys.
+        for other in range(size):
+            key = keys[other]
+            higher = (key > a) + ((key > b) << 8) + ((key > c) << 16) + ((key > d) << 24)
+            counts = np.int32(counts + np.int32(higher))
+        for index in range(first, last + 1):
+            place = int(counts >> 8 * (index - first)) & 255
+            while order[place] >= 0:
+                place += 1
+            order[place] = index
+
+
+@compiled
+def _spread_over_buckets(keys: np.ndarray, order: np.ndarray) -> None:
+    """Order the keys up to small buckets of equal width, splitting crowded buckets again."""
+    size = len(keys)
+    members, buckets = np.empty(size, np.uint32), np.empty(size, np.uint32)
+    ends = np.empty(2 * size + 3, np.uint32)
+    for index in range(size):
+        order[index] = index
+    pending = [(0, size)]
+    while pending:
+        start, stop = pending.pop()
+        span = order[start:stop]
+        count = len(span)
+        low, high = np.inf, -np.inf
+        for place in range(count):
+            members[place] = span[place]
+            half = 0.5 * keys[members[place]]  # Halves, so that high - low cannot overflow.
+            if np.isfinite(half):
+                low, high = min(low, half), max(high, half)
+        if not low < high:
+            low, high = -1.0, 1.0
+        last = 2 * count + 1  # The first and last buckets are for infinite keys.
+        for bucket in range(last + 2):
+            ends[bucket] = 0
+        for place in range(count):
+            key = keys[members[place]]
+            share = min(max((high - 0.5 * key) / (high - low), 0.0), 1.0)
+            buckets[place] = int(share * (last - 2)) + (key < np.inf) + (key == -np.inf)
+            ends[buckets[place] + 1] += 1
+        filled = 0
+        for bucket in range(last + 1):
+            crowd = int(ends[bucket + 1])
+            if _CROWDED_BUCKET < crowd < count:
+                pending.append((start + filled, start + filled + crowd))
+            ends[bucket] = filled
+            filled += crowd
+        for place in range(count):
+            span[ends[buckets[place]]] = members[place]
+            ends[buckets[place]] += 1
