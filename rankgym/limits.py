@@ -5,6 +5,7 @@ LIMITS = {
     "constraints": 500,
     "steps": 1_000_000,
     "cells": 250_000_000,
+    "bytes": 2_000_000_000,
     "items for matrix actions": 2_000,
 }
 

@@ -1,4 +1,4 @@
-"""The observation's layout: relevance, progress, the share of steps done, availability."""
+"""The observation's layout: relevance, progress, share of steps done, availability, pacing."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from rankgym.compiled import compiled
 from rankgym.solvers.rules import Rules
+
+PACE_LIMIT = 4.0
 
 
 class Situation(NamedTuple):
@@ -20,6 +22,7 @@ class Situation(NamedTuple):
 def pack(
     rules: Rules, relevance: np.ndarray, exposure: np.ndarray, step: int, observation: np.ndarray
 ) -> None:
+    """Write the `observation`, with pacing features if it has room for them."""
     n, m = len(relevance), len(exposure)
     for item in range(n):
         observation[item] = relevance[item] if relevance[item] > -np.inf else 0.0
@@ -29,6 +32,24 @@ def pack(
     if rules.has_unavailable:
         for item in range(n):
             observation[n + m + 1 + item] = relevance[item] > -np.inf
+    plain = n + m + 1 + n * rules.has_unavailable
+    # How much faster than an even pace each constraint must go from here: 0 is on course.
+    for j in range(len(observation) - plain):
+        share_left = max(rules.horizon - step, 1) / rules.horizon
+        extra = (rules.targets[j] - exposure[j]) / share_left - rules.targets[j]
+        observation[plain + j] = min(max(extra / rules.target_sizes[j], -PACE_LIMIT), PACE_LIMIT)
+
+
+@compiled
+def pack_batch(
+    rules: Rules,
+    relevance: np.ndarray,
+    exposure: np.ndarray,
+    steps: np.ndarray,
+    observations: np.ndarray,
+) -> None:
+    for row in range(len(steps)):
+        pack(rules, relevance[row], exposure[row], steps[row], observations[row])
 
 
 @compiled

@@ -1,14 +1,14 @@
 """The ranking problem: weights, targets and costs, and what can be computed from them alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rankgym.compiled import kernel_input, record
-from rankgym.observations import Situation, unpack
-from rankgym.solvers.ranking import best_rankings
+from rankgym.observations import Situation, pack_batch, unpack
+from rankgym.solvers.ranking import best_rankings, respond
 from rankgym.solvers.rules import Rules, find_tilts, measure_each
 
 
@@ -66,17 +66,30 @@ class Problem:
             )
         )
 
+    def with_flags(self, has_unavailable: bool) -> "Problem":
+        """The same problem, for observations with or without availability flags."""
+        same = has_unavailable == self.has_unavailable
+        return self if same else replace(self, has_unavailable=has_unavailable)
+
     def best_ranking(self, relevance: ArrayLike, prices: ArrayLike) -> np.ndarray:
         """Item indices, best first, that maximise `utility + prices . exposure`."""
         relevance = kernel_input(relevance)
+        contexts, prices = self._solvable(relevance, prices)
+        rankings = np.empty(contexts.shape, np.int64)
+        best_rankings(self.rules, contexts, prices, rankings)
+        return rankings if relevance.ndim == 2 else rankings[0]
+
+    def respond(self, contexts: np.ndarray, prices: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """The utility and the exposure of the best rankings of a batch of contexts."""
+        contexts, prices = self._solvable(kernel_input(contexts), prices)
+        return respond(self.rules, contexts, prices)
+
+    def _solvable(self, relevance: np.ndarray, prices: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         contexts = _rows(relevance, self.n_items, "relevance")
         prices = _rows(kernel_input(prices), self.n_constraints, "prices")
         if len(prices) not in (1, len(contexts)):
             raise ValueError(f"got {len(prices)} rows of prices for {len(contexts)} contexts")
-        rankings = np.empty(contexts.shape, np.int64)
-        if not best_rankings(self.rules, contexts, prices, rankings):
-            raise ValueError("relevance or prices hold NaN or an infinite value")
-        return rankings if relevance.ndim == 2 else rankings[0]
+        return contexts, prices
 
     def measure(self, relevance: ArrayLike, ranking: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The utility and the exposure of `ranking`."""
@@ -96,6 +109,13 @@ class Problem:
     def objective(self, utility: ArrayLike, exposure: ArrayLike) -> np.ndarray:
         """The objective of an episode with this total `utility` and `exposure`."""
         return np.asarray(utility) - self.shortfall(exposure) @ self.cost
+
+    def pack(self, situation: Situation, pacing: bool = False) -> np.ndarray:
+        """The observations of a batch of situations."""
+        size = self.observation_size + self.n_constraints * pacing
+        observations = np.empty((len(situation.step), size), np.float32)
+        pack_batch(self.rules, *situation, observations)
+        return observations
 
     def unpack(self, observation: ArrayLike) -> Situation:
         """The relevance, exposure so far and steps done that an observation shows."""

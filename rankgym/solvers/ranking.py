@@ -5,7 +5,7 @@ import numpy as np
 from rankgym.compiled import compiled
 from rankgym.solvers.assignment import solve_assignment
 from rankgym.solvers.merge import merge_if_cheap
-from rankgym.solvers.rules import Rules, measure, utility_scale
+from rankgym.solvers.rules import Rules, item_price, measure, utility_scale
 from rankgym.solvers.sorting import select_top, sort_descending
 
 
@@ -18,7 +18,6 @@ def best_ranking(
     floats, integers = np.empty((4, size)), np.empty((2, size), np.int64)
     gain, bonus, rate, keys = floats[0], floats[1], floats[2], floats[3]
     items, order = integers[0], integers[1]
-    starts, constraints, weights = rules.starts, rules.constraints, rules.weights
     scale, impact = utility_scale(rules, relevance), rules.impact
     low, high = rules.tilts
 
@@ -26,11 +25,11 @@ def best_ranking(
     for item in range(size):
         if relevance[item] == -np.inf:
             continue
-        price = 0.0
-        for entry in range(starts[item], starts[item + 1]):
-            price += prices[constraints[entry]] * weights[entry]
+        price = item_price(rules, item, prices)
         gain[item], rate[item] = scale * relevance[item], price
         bonus[item] = price * relevance[item] if impact else price
+        if not abs(relevance[item]) + abs(price) < np.inf:
+            raise ValueError("relevance or prices hold NaN or an infinite value")
         if impact and (1 - high) * scale + high * price < 0:
             mergeable = False  # Under so negative a price, the less relevant item may go first.
         items[count] = item
@@ -112,21 +111,10 @@ def _shortlist(
 @compiled
 def best_rankings(
     rules: Rules, contexts: np.ndarray, prices: np.ndarray, rankings: np.ndarray
-) -> bool:
-    """`best_ranking` for each context, at its own row of `prices` or at the only one.
-
-    Returns False, with nothing solved, if a number is NaN or infinite where it may not be.
-    """
-    flawed = 0
-    for value in contexts.reshape(-1):
-        flawed += not value < np.inf
-    for value in prices.reshape(-1):
-        flawed += not abs(value) < np.inf
-    if flawed:
-        return False
+) -> None:
+    """`best_ranking` for each context, at its own row of `prices` or at the only one."""
     for row in range(len(contexts)):
         best_ranking(rules, contexts[row], prices[min(row, len(prices) - 1)], rankings[row])
-    return True
 
 
 @compiled

@@ -61,6 +61,15 @@ def utility_scale(rules: Rules, relevance: np.ndarray) -> float:
 
 
 @compiled
+def item_price(rules: Rules, item: int, prices: np.ndarray) -> float:
+    """What a unit of this item's exposure earns at `prices`."""
+    price = 0.0
+    for entry in range(rules.starts[item], rules.starts[item + 1]):
+        price += prices[rules.constraints[entry]] * rules.weights[entry]
+    return price
+
+
+@compiled
 def credit(rules: Rules, item: int, relevance: float, seen: float, exposure: np.ndarray) -> None:
     """Add to `exposure` what the constraints gain when `item` is `seen` that much."""
     if rules.impact:

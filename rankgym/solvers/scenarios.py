@@ -139,7 +139,9 @@ class _Master:
     def offer(self, utility: np.ndarray, exposure: np.ndarray, prices: np.ndarray) -> bool:
         """Add the blocks' columns that improve the mix. Returns whether any did."""
         gains, changes = utility - self.first_utility, exposure - self.first_exposure
-        (blocks,) = np.nonzero(gains + changes @ self.prices - self.rents > 2e-9 * self.utility_unit)
+        (blocks,) = np.nonzero(
+            gains + changes @ self.prices - self.rents > 2e-9 * self.utility_unit
+        )
         gains, changes = gains[blocks], changes[blocks]
         self._add_columns(gains, np.hstack([changes / self.units, np.eye(len(utility))[blocks]]))
         self.gains, self.changes = np.append(self.gains, gains), np.vstack([self.changes, changes])

@@ -75,6 +75,6 @@ def _leaving_member(levels: np.ndarray, direction: np.ndarray) -> int:
             longest = min(longest, (levels[member] + 1e-14) / direction[member])
     leaving, largest = -1, _SMALLEST_PIVOT
     for member in range(len(levels)):
-        if direction[member] > largest and levels[member] <= longest * direction[member]:
+        if direction[member] > largest and levels[member] / direction[member] <= longest:
             leaving, largest = member, direction[member]
     return leaving

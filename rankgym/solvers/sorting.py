@@ -102,3 +102,11 @@ def _spread_over_buckets(keys: np.ndarray, order: np.ndarray) -> None:
         for place in range(count):
             span[ends[buckets[place]]] = members[place]
             ends[buckets[place]] += 1
+
+
+@compiled
+def sort_rows(keys: np.ndarray) -> np.ndarray:
+    orders = np.empty(keys.shape, np.int64)
+    for row in range(len(keys)):
+        sort_descending(keys[row], orders[row])
+    return orders

@@ -1,0 +1,79 @@
+"""The named tasks. A new one is a module in `rankgym.datasets` and an entry here."""
+
+from dataclasses import dataclass
+
+GENERIC_ID = "RankConstraint-v0"
+DEFAULT_TASK = "KuaiRecSim"
+
+Groups = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class NamedTask:
+    """A data set with its constraints.
+
+    Each target is `boost` times the group's unconstrained exposure on `boost_split`, plus
+    `equal_share` of an equal share of all exposure. The paper's own `targets` take their place
+    where it lists them.
+    """
+
+    module: str  # in `rankgym.datasets`; its `load` returns a Dataset
+    summary: str
+    size: str  # steps x items
+    groups: Groups | None  # None: the data set's own
+    boost: tuple[float, ...]
+    boost_split: str = "train"
+    equal_share: float = 0.0
+    targets: tuple[float, ...] | None = None
+    temporal: bool = False
+    horizon: int | None = None
+    cutoff: int | None = None
+    downloaded: bool = False
+    version: int = 0
+
+
+_KUAIREC_GROUPS = ((1, 2), (2, 3))
+_TRIPLES = ((0, 1, 2), (3, 4, 5))
+
+# fmt: off
+TASKS = {
+    "KuaiRec": NamedTask(
+        "kuairec", "Real watch ratios of short videos", "283 x 50",
+        _KUAIREC_GROUPS, (1.1, 3.0), "test", downloaded=True),
+    "TvAudience": NamedTask(
+        "tv_audience", "Real TV viewing, in time order", "48 x 20",
+        ((2,),), (2.0,), "test", targets=(20.57836210057572,), temporal=True, downloaded=True),
+    "LastFM": NamedTask(
+        "lastfm", "The paper's Last.fm scores, in time order", "600 x 50",
+        ((3,), (1,)), (10.0,), "test", targets=(132.09523809523796, 133.77976190476173),
+        temporal=True, cutoff=16, downloaded=True),
+    "EarlyLate": NamedTask(
+        "early_late", "Synthetic: one group is cheap early, the other late", "400 x 8",
+        ((4, 5), (6, 7)), (1.5,), "test", targets=(190.35714285714346, 190.35714285714346),
+        temporal=True),
+    "KuaiRecSim": NamedTask(
+        "kuairec_sim", "Simulated, with KuaiRec's statistics", "283 x 50",
+        _KUAIREC_GROUPS, (1.1, 3.0), "test"),
+    "Seasonal": NamedTask(
+        "seasonal", "Simulated daily cycles with a hidden level", "288 x 30",
+        _TRIPLES, (1.8,), temporal=True),
+    "Shift": NamedTask(
+        "shift", "Simulated tastes that change at an unknown time", "300 x 30",
+        _TRIPLES, (1.8,), temporal=True),
+    "Marketplace": NamedTask(
+        "marketplace", "Simulated: 20 providers with exposure floors", "2000 x 1000",
+        None, (0.4,), equal_share=0.5, horizon=2000, cutoff=20),
+}
+# fmt: on
+
+
+def env_id(name: str) -> str:
+    return f"RankConstraint-{name}-v{TASKS[name].version}"
+
+
+def find_task(name: str) -> str:
+    """The key in `TASKS` for a task's name or env id, in any case."""
+    for known in TASKS:
+        if name.lower().removeprefix("rankgym:") in (known.lower(), env_id(known).lower()):
+            return known
+    raise ValueError(f"unknown task {name!r}; give a .toml file or one of {', '.join(TASKS)}")

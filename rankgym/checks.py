@@ -1,0 +1,36 @@
+"""Checks of users' settings, with errors that name the setting."""
+
+import difflib
+import math
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in tuple(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}")
+
+
+def check_number(name: str, value: object, below: float = math.inf) -> None:
+    """None passes: it stands for a setting that is yet to be tuned."""
+    if value is not None and not (isinstance(value, Real) and 0 <= float(value) < below):
+        upper = f" and below {below:g}" if below < math.inf else ""
+        raise ValueError(f"{name} must be a number, at least 0{upper}, not {value!r}")
+
+
+def check_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(str(name), known, n=1)
+            hint = f"did you mean {close[0]!r}?" if close else f"known: {listing(known) or 'none'}"
+            raise ValueError(f"unknown {kind} {name!r}; {hint}")
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    shown = [str(name) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" * (len(shown) > most))

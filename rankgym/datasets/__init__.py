@@ -1,0 +1,1 @@
+"""Sources of contexts: one module for each, whose `load` returns a `Dataset`."""

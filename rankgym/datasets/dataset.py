@@ -1,0 +1,38 @@
+"""What every source returns."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+SPLITS = ("train", "dev", "test")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Relevance as `(contexts, items)` or `(periods, steps, items)`, with -inf for unavailable."""
+
+    splits: dict[str, np.ndarray]  # SPLITS; or only "all", for the task to divide
+    items: tuple[str, ...] | None = None  # None: items go by their position
+    groups: dict[str, list[int]] | None = None  # where the source has its own
+    logged: dict[str, np.ndarray] = field(default_factory=dict)  # positions shown, like `splits`
+    left_out: tuple[str, ...] = ()  # items that were read but not kept
+    notes: tuple[str, ...] = ()  # what was read, and what was done to it
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One array or table, as it was read."""
+
+    matrix: np.ndarray  # NaN where a pair is missing
+    items: tuple[str, ...] | None = None
+    note: str = ""
+    positions: np.ndarray | None = None
+
+
+def seeded_split(count: int, seed: int = 0) -> dict[str, np.ndarray]:
+    """Row indices for 60% train, 20% dev and 20% test, drawn as the paper draws them."""
+    test, rest = np.split(np.random.RandomState(seed).permutation(count), [math.ceil(count / 5)])
+    rest = rest[np.random.RandomState(seed).permutation(len(rest))]
+    dev, train = np.split(rest, [math.ceil(len(rest) / 4)])
+    return {"train": train, "dev": dev, "test": test}

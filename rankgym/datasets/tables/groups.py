@@ -1,0 +1,35 @@
+"""A table of items and their groups."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rankgym.checks import listing
+from rankgym.datasets.arrays import naming_errors
+from rankgym.datasets.tables.cells import read_ids
+from rankgym.datasets.tables.files import open_table
+from rankgym.datasets.tables.roles import find_roles
+
+
+def read_groups(source: Any) -> dict[str, list[str]]:
+    """Each group's item ids. An item may have several rows, or an empty group."""
+    is_frame = isinstance(source, pd.DataFrame)
+    with naming_errors("groups" if is_frame else source):
+        frame, header, _ = open_table(source if is_frame else Path(source), {"header": True})
+        header = header or [str(column) for column in frame.columns]
+        roles = find_roles(header, {})
+        named = [column for column, name in enumerate(header) if name]
+        item, group = roles["item"], roles["group"]
+        if len(named) == 2:
+            ids = [column for column in roles["index"] if column in named]
+            item = item or ids or [column for column in named if group and column not in group]
+            group = group or [column for column in named if item and column not in item]
+        if len(item) != 1 or len(group) != 1:
+            raise ValueError(
+                f"it needs a column 'item' and a column 'group', not {listing(header)}"
+            )
+        frame = frame[frame[group[0]].astype("str").fillna("").str.strip() != ""]
+        items, item_ids = read_ids(frame[item[0]], header[item[0]])
+        groups, names = read_ids(frame[group[0]], header[group[0]])
+    return {name: [item_ids[i] for i in items[groups == code]] for code, name in enumerate(names)}

@@ -1,0 +1,1 @@
+"""From users' keywords to a `Task`: a problem together with its splits of contexts."""

@@ -1,0 +1,109 @@
+"""The keywords that define a task, given directly or in a TOML file."""
+
+import os
+import tomllib
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from rankgym.catalog import GENERIC_ID
+from rankgym.checks import check_choice, check_count, check_known
+
+DEFAULT_COST = 10.0
+GENERATOR_SIZES = ("users", "n_providers", "periods", "test_periods", "days")
+READING = ("columns", "dialect", "missing", "duplicates", "date_format")
+_ALTERNATIVES = ({"groups", "weights"}, {"targets", "boost", "share"})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`docs/environment.md` describes each. None means the default, or a named task's own."""
+
+    task: str | None = None
+    name: str | None = None
+    data: Any = None
+    groups: Any = None
+    weights: Any = None
+    targets: Any = None
+    boost: Any = None
+    share: Any = None
+    cost: Any = DEFAULT_COST
+    horizon: int | None = None
+    n_items: int | None = None
+    temporal: bool | None = None
+    utility: str = "dcg"
+    progress: str = "exposure"
+    cutoff: int | None = None
+    utility_weights: Any = None
+    exposure_weights: Any = None
+    split_seed: int = 0
+    # How to read tables.
+    columns: dict[str, Any] | None = None
+    dialect: dict[str, Any] | None = None
+    missing: str | float | None = None
+    duplicates: str | None = None
+    date_format: str | None = None
+    # The generators' sizes.
+    users: int | None = None
+    n_providers: int | None = None
+    periods: int | None = None
+    test_periods: int | None = None
+    days: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("utility", self.utility, ("dcg", "ndcg"))
+        check_choice("progress", self.progress, ("exposure", "impact"))
+        check_choice("temporal", self.temporal, (True, False, None))
+        check_count("split_seed", self.split_seed, least=0)
+        for name, size in self.given("horizon", "n_items", "cutoff", *GENERATOR_SIZES).items():
+            check_count(name, size)
+        if self.groups is not None and self.weights is not None:
+            raise ValueError("give groups or weights, not both")
+
+    def given(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+KEYWORDS = tuple(setting.name for setting in fields(Settings))
+
+
+def expand(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Put a task file's settings in the place of its path. The other keywords override them."""
+    keywords = {name: value for name, value in keywords.items() if value is not None}
+    task = keywords.pop("task", GENERIC_ID)
+    if not isinstance(task, str | os.PathLike):
+        raise ValueError(f"task must be a name or the path of a .toml file, not {task!r}")
+    if task == GENERIC_ID:
+        return keywords
+    if Path(task).suffix.lower() != ".toml":
+        return {"task": str(task), **keywords}
+    stored = read_toml(Path(task))
+    check_known(f"keyword in {task}:", stored, KEYWORDS)
+    for alternatives in _ALTERNATIVES:
+        if alternatives & set(keywords):
+            stored = {name: value for name, value in stored.items() if name not in alternatives}
+    return {"name": Path(task).stem, **anchor_paths(stored, Path(task).parent), **keywords}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from error
+
+
+def anchor_paths(keywords: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make the keywords' paths absolute, taking relative ones from `folder`."""
+
+    def anchored(value: Any) -> Any:
+        if not isinstance(value, str | os.PathLike):
+            return value
+        return str((folder / Path(os.path.expandvars(value)).expanduser()).resolve())
+
+    keywords = dict(keywords)
+    if isinstance(keywords.get("data"), dict):
+        keywords["data"] = {split: anchored(path) for split, path in keywords["data"].items()}
+    is_file = str(keywords.get("task")).lower().endswith(".toml")
+    for name in {"data", "groups", *(["task"] if is_file else [])} & set(keywords):
+        keywords[name] = anchored(keywords[name])
+    return keywords
