@@ -1,0 +1,86 @@
+"""The native Stable-Baselines3 vector env. Importing this imports torch."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+
+from rankgym.envs.vector import RankingConstraintVectorEnv
+
+
+class RankingVecEnv(VecEnv):
+    """`RankingVecEnv("KuaiRecSim", num_envs=64, action="prices")`, with `gym.make`'s keywords."""
+
+    def __init__(self, task: Any = None, num_envs: int = 1, **keywords: Any) -> None:
+        self.vector = vector = RankingConstraintVectorEnv(
+            num_envs, AutoresetMode.SAME_STEP, task=task, **keywords
+        )
+        super().__init__(num_envs, vector.single_observation_space, vector.single_action_space)
+
+    def reset(self) -> np.ndarray:
+        observations, infos = self.vector.reset(seed=self._seeds)
+        self.reset_infos = _by_env(infos)
+        self._reset_seeds()
+        self._reset_options()
+        return observations
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, _, batched = self.vector.step(self._actions)
+        infos = _by_env(batched)
+        if "final_info" in batched:
+            finals = _by_env(batched["final_info"])
+            for env in np.flatnonzero(dones):
+                self.reset_infos[env] = infos[env]
+                infos[env] = finals[env] | {"terminal_observation": batched["final_obs"][env]}
+        return observations, rewards.astype(np.float32), dones, infos
+
+    def get_images(self) -> tuple[Any, ...]:
+        return self.vector.render()
+
+    def close(self) -> None:
+        self.vector.close()
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if attr_name in ("observation_space", "action_space"):
+            attr_name = f"single_{attr_name}"
+        shared = getattr(self.vector, attr_name)
+        return [shared] * (
+            self.vector.num_envs if indices is None else np.size(list(self._get_indices(indices)))
+        )
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if len(set(self._get_indices(indices))) != self.num_envs:
+            raise ValueError("the envs share their attributes, so set them on all at once")
+        setattr(self.vector, attr_name, value)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        if method_name != "render":
+            raise AttributeError(f"there are no separate envs to call {method_name} on")
+        frames = self.vector.render()
+        return [frames[env] for env in self._get_indices(indices)]
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+
+def _by_env(infos: dict[str, np.ndarray]) -> list[dict[str, Any]]:
+    columns = infos["utility"].tolist(), infos["exposure"], infos["costs"], infos["cost"].tolist()
+    return [
+        {
+            "utility": utility,
+            "exposure": exposure,
+            "costs": costs,
+            "cost": cost,
+            "TimeLimit.truncated": False,
+        }
+        for utility, exposure, costs, cost in zip(*columns, strict=True)
+    ]

@@ -1,0 +1,117 @@
+"""The native Gymnasium vector env."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.utils import seeding
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from rankgym.checks import check_count
+from rankgym.envs.dynamics import Dynamics
+from rankgym.envs.episodes import Episodes
+from rankgym.envs.game import REWARD
+from rankgym.envs.options import configure
+from rankgym.envs.rendering import render
+from rankgym.envs.single import RankingConstraintEnv
+from rankgym.envs.spaces import action_space, observation_space
+
+
+class RankingConstraintVectorEnv(VectorEnv):
+    """`num_envs` copies of `RankingConstraintEnv`, stepped in one compiled call.
+
+    Sub-env i plays the episodes of a single env seeded `seed + i`.
+    """
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **keywords: Any,
+    ) -> None:
+        check_count("num_envs", num_envs)
+        self.task, self.options = configure(keywords)
+        self.problem, self.num_envs = self.task.problem, int(num_envs)
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = {**RankingConstraintEnv.metadata, "autoreset_mode": self.autoreset_mode}
+        self.render_mode = self.options.render_mode
+        self.dynamics = Dynamics(self.task, self.options, self.num_envs)
+        self.single_action_space = action_space(self.problem, self.options.action)
+        self.action_space = action_space(self.problem, self.options.action, (self.num_envs,))
+        self.single_observation_space = observation_space(self.task, self.options)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self._episodes: dict[int, Episodes] = {}
+        self._ended = np.zeros(self.num_envs, bool)
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        count = self.num_envs
+        chosen = np.asarray((options or {}).get("reset_mask", np.ones(count, bool)))
+        if chosen.shape != (count,) or chosen.dtype != bool or not chosen.any():
+            raise ValueError(f"reset_mask must be {count} booleans, at least one of them True")
+        seeds: Sequence[int | None] = [None] * count
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+            seeds = range(seed, seed + count)
+        elif seed is not None:
+            seeds = seed
+        if len(seeds) != count:
+            raise ValueError(f"got {len(seeds)} seeds for {count} envs")
+        for env in np.flatnonzero(chosen).tolist():
+            if seeds[env] is not None or env not in self._episodes:
+                rng, _ = seeding.np_random(seeds[env])
+                split, resample = self.options.split, self.options.resample
+                self._episodes[env] = Episodes(self.task, split, resample, rng)
+        self._restart(chosen)
+        return self.dynamics.observations(), self._infos(chosen)
+
+    def step(
+        self, actions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        dynamics, count = self.dynamics, self.num_envs
+        if len(self._episodes) < count:
+            raise ResetNeeded("no episode has begun; call reset() before step()")
+        waiting = self._ended.any()
+        if waiting and self.autoreset_mode is AutoresetMode.DISABLED:
+            raise ResetNeeded("an episode has ended; reset it with options={'reset_mask': mask}")
+        dynamics.step(actions, (count,))
+        if waiting:
+            self._restart(self._ended)
+        self._ended = dynamics.game.steps == dynamics.horizon
+        rewards, terminated = dynamics.game.payments[REWARD].copy(), self._ended.copy()
+        final = {}
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and terminated.any():
+            final = self._final_infos(terminated)
+            self._restart(terminated)
+        infos = self._infos(np.ones(count, bool)) | final
+        return dynamics.observations(), rewards, terminated, np.zeros(count, bool), infos
+
+    def render(self) -> tuple[Any, ...]:
+        game = self.dynamics.game
+        return tuple(render(self.render_mode, self.problem, game, i) for i in range(self.num_envs))
+
+    def _restart(self, chosen: np.ndarray) -> None:
+        envs = np.flatnonzero(chosen)
+        self.dynamics.start([self._episodes[env].draw() for env in envs.tolist()], envs)
+        self._ended = self._ended & ~chosen
+
+    def _infos(self, present: np.ndarray) -> dict[str, Any]:
+        infos = self.dynamics.infos()
+        return infos | {f"_{key}": present.copy() for key in infos}
+
+    def _final_infos(self, ended: np.ndarray) -> dict[str, Any]:
+        observations, final = self.dynamics.observations(), np.full(self.num_envs, None, object)
+        for env in np.flatnonzero(ended):
+            final[env] = observations[env]
+        return {
+            "final_obs": final,
+            "_final_obs": ended.copy(),
+            "final_info": self._infos(ended),
+            "_final_info": ended.copy(),
+        }
