@@ -1,0 +1,51 @@
+"""The baselines. `make("stationary", env)` gives a tuned policy with SB3's `predict`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from rankgym.checks import check_known
+from rankgym.controllers.base import Controller, Lottery
+from rankgym.controllers.cost_aware import CostAware
+from rankgym.controllers.fixed_price import FixedPrice
+from rankgym.controllers.logged import Logged
+from rankgym.controllers.lookahead import Lookahead
+from rankgym.controllers.myopic import Myopic
+from rankgym.controllers.oracle import Oracle
+from rankgym.controllers.predictive import Predictive
+from rankgym.controllers.proportional import Proportional
+from rankgym.controllers.stationary import Stationary
+from rankgym.controllers.tuning import log_grid, tune
+from rankgym.controllers.unconstrained import Unconstrained
+
+__all__ = ["REGISTRY", "Controller", "Lottery", "log_grid", "make", "register", "tune"]
+
+Factory = Callable[..., Any]
+
+REGISTRY: dict[str, Factory] = {
+    "unconstrained": Unconstrained,
+    "logged": Logged,
+    "fixed-price": FixedPrice,
+    "proportional": Proportional,
+    "myopic": Myopic,
+    "stationary": Stationary,
+    "predictive": Predictive,
+    "cost-aware": CostAware,
+    "lookahead": Lookahead,
+    "oracle": Oracle,
+}
+
+
+def register(name: str, factory: Factory) -> None:
+    """Let `make(name, env, **params)` return `factory(env, **params)`."""
+    taken_by = getattr(REGISTRY.get(name), "__module__", "")
+    if taken_by.startswith("rankgym."):
+        raise ValueError(f"{name!r} is a built-in controller; choose another name")
+    REGISTRY[name] = factory
+
+
+def make(name: str, env: gym.Env | gym.vector.VectorEnv, **params: Any) -> Any:
+    """The controller `name` for this env's task. Settings left out are tuned on the dev split."""
+    check_known("controller", [name], REGISTRY)
+    return REGISTRY[name](env, **params)

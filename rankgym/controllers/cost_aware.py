@@ -1,0 +1,43 @@
+"""`cost-aware`: `predictive` with B forecasts, from one plan for B sequences and their hinges."""
+
+import numpy as np
+
+from rankgym.checks import check_count
+from rankgym.controllers.ascent import goals_from_forecasts
+from rankgym.controllers.predictive import Predictive
+from rankgym.limits import check_limit
+from rankgym.solvers.scenarios import plan_scenarios
+from rankgym.tasks.task import Task
+
+# The plan's certified gap, as a share of its utility: looser once its LP has many rows.
+_GAP, _GAP_IF_LARGE, _LARGE = 1e-6, 1e-3, 200
+
+
+class CostAware(Predictive):
+    defaults = {**Predictive.defaults, "forecasts": 20}
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_count("forecasts", self.params["forecasts"])
+        problem = self.problem
+        size = self.params["forecasts"] * problem.horizon * problem.n_constraints
+        check_limit("cells", size, "forecasts x steps x constraints")
+
+    def learn(self, task: Task) -> dict[str, np.ndarray]:
+        problem, train = self.problem, task.splits["train"]
+        shape = self.params["forecasts"], problem.horizon
+        if not task.temporal:
+            rows = self.rng.integers(len(train), size=shape)
+        elif task.periods("train") > 1:
+            periods = self.rng.integers(task.periods("train"), size=shape)
+            rows = periods * problem.horizon + np.arange(problem.horizon)
+        else:  # Every sequence is the one training period.
+            return super().learn(task)
+        drawn, sequences = np.unique(rows, return_inverse=True)
+        gap = _GAP if shape[0] * problem.n_constraints <= _LARGE else _GAP_IF_LARGE
+        plan = plan_scenarios(
+            problem.rules, train[drawn], sequences, problem.targets, gap, task.train_plan.prices
+        )
+        _, exposure = plan.outcome
+        learned = goals_from_forecasts(problem.targets, exposure[sequences])
+        return learned | {"gap": np.array(plan.gap)}

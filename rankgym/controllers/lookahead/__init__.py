@@ -1,0 +1,78 @@
+"""`lookahead`: play the ranking that maximises utility less the future loss of what it leaves.
+
+`forecast` learns how exposure answers to prices, `drift` corrects that as the episode unfolds,
+`loss` turns it into the price of leaving exposure for later, and `search` picks the ranking.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from rankgym.checks import check_choice, check_number
+from rankgym.compiled import compiled, record
+from rankgym.controllers.base import Controller
+from rankgym.controllers.lookahead.drift import DRIFT_MEMORY, estimate_shift, note_exposure
+from rankgym.controllers.lookahead.forecast import Forecast, learn_forecast
+from rankgym.controllers.lookahead.loss import future_loss, plan_prices
+from rankgym.controllers.lookahead.search import search
+from rankgym.observations import Situation, remaining_need
+from rankgym.solvers.rules import Rules, assign
+from rankgym.tasks.task import Task
+
+
+class Lookahead(Controller):
+    # margin: exposure kept in hand, in standard deviations of what is still to come.
+    # evidence: the z-score that a departure from the forecast must pass before it counts.
+    defaults = {"margin": 0.5, "evidence": 2.0, "use_dev": True}
+    priced = True
+
+    def check_params(self) -> None:
+        check_number("margin", self.params["margin"])
+        check_number("evidence", self.params["evidence"])
+        check_choice("use_dev", self.params["use_dev"], (True, False))
+
+    def learn(self, task: Task) -> dict[str, np.ndarray]:
+        splits = ("train", "dev") if self.params["use_dev"] else ("train",)
+        return learn_forecast(task, splits, self.rng)._asdict()
+
+    def first_memory(self) -> np.ndarray:
+        """The planned prices, the shifts, and each constraint's record of forecast errors."""
+        m = self.problem.n_constraints
+        return np.append(self.learned["base_prices"], np.zeros(m + m * DRIFT_MEMORY))
+
+    def decide(self, situation: Situation, memory: np.ndarray) -> np.ndarray:
+        rankings = np.empty(situation.relevance.shape, np.int64)
+        settings = float(self.params["margin"]), float(self.params["evidence"])
+        _rank(self.problem.rules, self._forecast, *settings, *situation, memory, rankings)
+        return rankings
+
+    @cached_property
+    def _forecast(self) -> Forecast:
+        return record(Forecast(**self.learned))
+
+
+@compiled
+def _rank(
+    rules: Rules,
+    forecast: Forecast,
+    margin: float,
+    evidence: float,
+    relevance: np.ndarray,
+    gathered: np.ndarray,
+    steps: np.ndarray,
+    memory: np.ndarray,
+    rankings: np.ndarray,
+) -> None:
+    m = gathered.shape[1]
+    need, exposure = np.empty(m), np.empty(m)
+    tolerance = 0.0
+    for j in range(m):
+        tolerance += 1e-3 * forecast.utility_units[j]
+    for row in range(len(steps)):
+        prices, shifts, errors = memory[row, :m], memory[row, m : 2 * m], memory[row, 2 * m :]
+        remaining_need(rules, 1.0, gathered[row], need)
+        plan_prices(rules, forecast, steps[row], margin, shifts, need, prices)
+        loss = future_loss(rules, forecast, steps[row] + 1, margin, shifts, prices)
+        search(rules, relevance[row], loss, need, prices, tolerance, rankings[row], exposure)
+        note_exposure(rules, forecast, steps[row], shifts, prices, exposure, errors)
+        assign(shifts, estimate_shift(forecast, evidence, errors))

@@ -1,0 +1,13 @@
+"""`stationary`: move the prices along `targets / T - exposure` of the step."""
+
+import numpy as np
+
+from rankgym.controllers.ascent import PriceAscent
+from rankgym.tasks.task import Task
+
+
+class Stationary(PriceAscent):
+    cumulative = False
+
+    def learn(self, task: Task) -> dict[str, np.ndarray]:
+        return {"goals": (self.problem.targets / self.problem.horizon).reshape(1, 1, -1)}

@@ -1,0 +1,5 @@
+"""Scoring policies against the oracle."""
+
+from rankgym.evaluation.episodes import evaluate
+
+__all__ = ["evaluate"]
