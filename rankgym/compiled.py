@@ -38,6 +38,7 @@ def _cache_folder() -> str | None:
 
 
 _CACHE = _cache_folder()
+_OPTIONS: dict[str, Any] = {"cache": bool(_CACHE), "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
@@ -45,8 +46,7 @@ def compiled(function: Function) -> Function:
     # numba reads this global when it decorates; the user's own functions must not see it.
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE  # type: ignore[attr-defined]
     try:
-        jit = numba.njit(cache=_CACHE is not None, error_model="numpy", no_cfunc_wrapper=True)
-        return cast(Function, jit(function))
+        return cast(Function, numba.njit(**_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
 

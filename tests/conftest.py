@@ -1,10 +1,53 @@
+import os
+from importlib import import_module
+from pathlib import Path
+
+import pytest
 from hypothesis import HealthCheck, settings
+
+from rankgym.cli import main
 
 settings.register_profile(
     "seeded",
     derandomize=True,
     deadline=None,
     database=None,
-    suppress_health_check=[HealthCheck.too_slow],
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has an empty cache and working folder, and no way to the real hosts."""
+    monkeypatch.setenv("RANKGYM_DATA", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    for module in ("kuairec", "tv_audience", "lastfm"):
+        source = import_module(f"rankgym.datasets.{module}")
+        closed = type(source.ARCHIVE)(source.ARCHIVE.name, "http://127.0.0.1:9/", "0" * 64)
+        monkeypatch.setattr(source, "ARCHIVE", closed)
+
+
+REAL_DATA = os.environ.get("RANKGYM_TEST_DATA") and Path(os.environ["RANKGYM_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def real_data():
+    if not REAL_DATA or not REAL_DATA.is_dir():
+        pytest.skip("set RANKGYM_TEST_DATA to the folder of real data")
+    return REAL_DATA
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command line in this process: `status, out, err = cli("tasks")`."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        err = "".join(line for line in err.splitlines(True) if "compiling" not in line)
+        return exit_.value.code or 0, out, err
+
+    return run

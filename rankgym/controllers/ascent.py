@@ -18,7 +18,7 @@ _MOMENTA = (0.0, 0.5, 0.9, 0.98)
 class PriceAscent(Controller):
     """Keeps a price vector for each of B forecasts, and ranks at their mean.
 
-    A subclass learns `goals`, `(T or 1, B, m)`. After step t the gradient of price vector b is
+    A subclass gives `goals`, `(T or 1, B, m)`. After step t the gradient of price vector b is
     `goals[t, b]` less the exposure: that of the episode so far if `cumulative`, else of the step.
     """
 
@@ -32,6 +32,14 @@ class PriceAscent(Controller):
         check_number("momentum", self.params["momentum"], below=1)
         if self.params["optimizer"] == "sgd" and self.params["momentum"]:
             raise ValueError("momentum is Adam's beta1; optimizer='sgd' takes none")
+
+    def learn(self, task: Task) -> dict[str, np.ndarray]:
+        # Impact is on the scores' scale, so Adam's epsilon must be too.
+        epsilon = _EPSILON * (task.score_scales[0] if self.problem.impact else 1.0)
+        return {"goals": self.goals(task), "epsilon": np.array(epsilon)}
+
+    def goals(self, task: Task) -> np.ndarray:
+        raise NotImplementedError
 
     def candidates(self, task: Task) -> list[Params]:
         price = min(task.price_unit.max(), self.problem.cost.max()) or 1.0
@@ -50,7 +58,8 @@ class PriceAscent(Controller):
     def first_memory(self) -> np.ndarray:
         """The last prices played; prices and Adam's two moments by forecast; the settings."""
         _, forecasts, m = self.learned["goals"].shape
-        settings = self.params["optimizer"] == "adam", self.params["lr"], self.params["momentum"]
+        epsilon = float(self.learned["epsilon"]) if self.params["optimizer"] == "adam" else 0.0
+        settings = epsilon, self.params["lr"], self.params["momentum"]
         return np.append(np.zeros(m + 3 * forecasts * m), settings)
 
     def decide(self, situation: Situation, memory: np.ndarray) -> np.ndarray:
@@ -60,10 +69,10 @@ class PriceAscent(Controller):
         return rankings
 
 
-def goals_from_forecasts(targets: np.ndarray, exposure: np.ndarray) -> dict[str, np.ndarray]:
+def goals_from_forecasts(targets: np.ndarray, exposure: np.ndarray) -> np.ndarray:
     """`targets` less what each forecast, `(B, T, m)`, still has to come after each step."""
     to_go = exposure.sum(axis=1, keepdims=True) - exposure.cumsum(axis=1)
-    return {"goals": np.ascontiguousarray((targets - to_go).swapaxes(0, 1))}
+    return np.ascontiguousarray((targets - to_go).swapaxes(0, 1))
 
 
 @compiled
@@ -81,7 +90,7 @@ def _rank_and_ascend(
     exposure, cost = np.empty(m), rules.cost
     for row in range(len(steps)):
         played, states = memory[row, :m], memory[row, m:-3].reshape(forecasts, m, 3)
-        adam, lr, beta1 = memory[row, -3], memory[row, -2], memory[row, -1]
+        epsilon, lr, beta1 = memory[row, -3], memory[row, -2], memory[row, -1]
         for j in range(m):
             total = 0.0
             for forecast in range(forecasts):
@@ -97,10 +106,10 @@ def _rank_and_ascend(
                 gradient = goals[min(step, len(goals) - 1), forecast, j] - exposure[j]
                 if cumulative:
                     gradient -= gathered[row, j]
-                if adam:
+                if epsilon:  # Adam
                     first = beta1 * states[forecast, j, 1] + (1 - beta1) * gradient
                     second = _BETA2 * states[forecast, j, 2] + (1 - _BETA2) * gradient**2
                     states[forecast, j, 1], states[forecast, j, 2] = first, second
-                    gradient = first / first_bias / (np.sqrt(second / second_bias) + _EPSILON)
+                    gradient = first / first_bias / (np.sqrt(second / second_bias) + epsilon)
                 price = states[forecast, j, 0] + lr * gradient
                 states[forecast, j, 0] = min(max(price, 0.0), cost[j])

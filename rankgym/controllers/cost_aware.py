@@ -15,6 +15,7 @@ _GAP, _GAP_IF_LARGE, _LARGE = 1e-6, 1e-3, 200
 
 class CostAware(Predictive):
     defaults = {**Predictive.defaults, "forecasts": 20}
+    plan_gap = 0.0  # No plan has a mean objective higher than this one's by more.
 
     def check_params(self) -> None:
         super().check_params()
@@ -23,7 +24,7 @@ class CostAware(Predictive):
         size = self.params["forecasts"] * problem.horizon * problem.n_constraints
         check_limit("cells", size, "forecasts x steps x constraints")
 
-    def learn(self, task: Task) -> dict[str, np.ndarray]:
+    def goals(self, task: Task) -> np.ndarray:
         problem, train = self.problem, task.splits["train"]
         shape = self.params["forecasts"], problem.horizon
         if not task.temporal:
@@ -32,12 +33,12 @@ class CostAware(Predictive):
             periods = self.rng.integers(task.periods("train"), size=shape)
             rows = periods * problem.horizon + np.arange(problem.horizon)
         else:  # Every sequence is the one training period.
-            return super().learn(task)
+            return super().goals(task)
         drawn, sequences = np.unique(rows, return_inverse=True)
         gap = _GAP if shape[0] * problem.n_constraints <= _LARGE else _GAP_IF_LARGE
         plan = plan_scenarios(
             problem.rules, train[drawn], sequences, problem.targets, gap, task.train_plan.prices
         )
         _, exposure = plan.outcome
-        learned = goals_from_forecasts(problem.targets, exposure[sequences])
-        return learned | {"gap": np.array(plan.gap)}
+        self.plan_gap = plan.gap
+        return goals_from_forecasts(problem.targets, exposure[sequences])

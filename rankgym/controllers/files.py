@@ -67,7 +67,7 @@ def read_controller(path: Path) -> Stored:
     for key, array in arrays.items():
         part, _, name = key.partition(".")
         header[part][name] = array
-    problem = {k: tuple(v) if isinstance(v, list) else v for k, v in header["problem"].items()}
+    problem: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in header["problem"].items()}
     return Stored(
         header["kind"], Problem(**problem), header["params"], header["learned"], header["extras"]
     )

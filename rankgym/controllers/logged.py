@@ -34,8 +34,8 @@ def _logged_rankings(task: Task, split: str, rows: np.ndarray) -> np.ndarray:
     short = known < np.minimum(available.sum(axis=1), task.problem.rules.depth)
     if short.any():
         raise ValueError(
-            f"{short.sum():,} contexts log as few as {known[short].min()} positions, so the rest of "
-            "their rankings is unknown; set cutoff to the number of positions shown"
+            f"{short.sum():,} contexts log as few as {known[short].min()} positions, so the rest "
+            "of their rankings is unknown; set cutoff to the number of positions shown"
         )
     if (tied := (np.diff(np.take_along_axis(positions, rankings, 1)) == 0).any(axis=1)).any():
         raise ValueError(f"{tied.sum():,} contexts log two items at one position")

@@ -10,7 +10,7 @@ from rankgym.tasks.task import Task
 
 
 class Predictive(PriceAscent):
-    def learn(self, task: Task) -> dict[str, np.ndarray]:
+    def goals(self, task: Task) -> np.ndarray:
         horizon, m = self.problem.horizon, self.problem.n_constraints
         _, exposure = task.train_plan.outcome
         by_slot = exposure.reshape(-1, horizon if task.temporal else 1, m).mean(axis=0)

@@ -9,5 +9,5 @@ from rankgym.tasks.task import Task
 class Stationary(PriceAscent):
     cumulative = False
 
-    def learn(self, task: Task) -> dict[str, np.ndarray]:
-        return {"goals": (self.problem.targets / self.problem.horizon).reshape(1, 1, -1)}
+    def goals(self, task: Task) -> np.ndarray:
+        return (self.problem.targets / self.problem.horizon).reshape(1, 1, -1)

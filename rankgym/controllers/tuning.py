@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,9 +52,9 @@ def race(policies: Sequence[Any], task: Task, replay: Replay, seed: int) -> int:
     alive, totals = np.arange(len(policies)), np.zeros(len(policies))
     for episodes in np.split(rows, rounds[:-1]):
         if len(episodes) and len(alive) > 1:
-            totals[alive] += replay([policies[index] for index in alive], task, episodes).sum(
-                axis=1
-            )
+            totals[alive] += replay(
+                [policies[index] for index in alive.tolist()], task, episodes
+            ).sum(axis=1)
             kept = max(_FEWEST_KEPT, math.ceil(_KEPT_SHARE * len(alive)))
             alive = alive[np.argsort(-totals[alive], kind="stable")[:kept]]
     return int(alive[0])
@@ -62,8 +63,8 @@ def race(policies: Sequence[Any], task: Task, replay: Replay, seed: int) -> int:
 def replay_one_by_one(
     policies: Sequence[Any], task: Task, rows: np.ndarray, options: Options | None = None
 ) -> np.ndarray:
-    m, settings = task.problem.n_constraints, vars(options or Options(action=policies[0].action))
-    dev = Options(**(settings | {"split": "dev", "reward": "objective"}))
+    m = task.problem.n_constraints
+    dev = replace(options or Options(action=policies[0].action), split="dev", reward="objective")
     return np.array([_objectives(task, dev, rows, acting(policy, True, m)) for policy in policies])
 
 

@@ -16,7 +16,7 @@ ARCHIVE = Archive(
     "https://zenodo.org/records/18164998/files/KuaiRec.zip",
     "c23f211cf109c7a060a25a4afe9e8c681b1ccbbc816cca921d87ad37dd11c70c",
 )
-FULL_USERS = 1411
+FULL_USERS, FULL_TEST_SHAPE = 1411, (283, 50)
 AUTHORS_BEST_UTILITY = 7.139678
 _MATRIX = "small_matrix.csv"
 _COLUMNS = {"user_id": "int64", "video_id": "int64", "watch_ratio": "float64"}

@@ -1,6 +1,6 @@
 """What the generators share: seeded splits, and relevance as a probability."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from rankgym.limits import check_limit
 
 def draw_splits(
     rng: np.random.Generator,
-    shapes: list[tuple[int, ...]],
+    shapes: Sequence[tuple[int, ...]],
     draw_logits: Callable[[np.random.Generator, tuple[int, ...]], np.ndarray],
 ) -> dict[str, np.ndarray]:
     """Train, dev and test of these `shapes`, each from a stream of its own."""

@@ -8,7 +8,7 @@ from rankgym.tasks.task import Task
 
 
 class Episodes:
-    """One env's stream of episodes. Periods are dealt like cards, so none repeats before it must."""
+    """One env's stream of episodes. Periods are dealt like cards, so none repeats early."""
 
     def __init__(self, task: Task, split: str, resample: bool, rng: np.random.Generator) -> None:
         self.size, self.horizon = len(task.splits[split]), task.problem.horizon
@@ -46,6 +46,6 @@ def distinct_episodes(task: Task, split: str, resample: bool, wanted: int) -> in
 
 
 def dev_episodes(task: Task, count: int, seed: int) -> np.ndarray:
-    """Episodes to choose settings on. One period alone chooses by luck, so few are resampled too."""
+    """Episodes to choose settings on. Few periods would choose by luck, so they are resampled."""
     recorded = draw_episodes(task, "dev", False, distinct_episodes(task, "dev", False, count), seed)
     return np.vstack([recorded, *draw_episodes(task, "dev", True, count - len(recorded), seed)])

@@ -148,7 +148,7 @@ def _check_lottery(lottery: np.ndarray, relevance: np.ndarray, heights: np.ndarr
     for position in range(size):
         if abs(column_sums[position] - 1) > _SUM_TOLERANCE:
             raise ValueError("the matrix is not doubly stochastic: a column does not sum to 1")
-    # One ranking can skip its unavailable items. A mix cannot: the result would depend on its parts.
+    # One ranking can skip its unavailable items. For a mix, that has no single meaning.
     if certain < size and misplaced > _SUM_TOLERANCE:
         raise ValueError("a lottery must place unavailable items last")
     return certain == size

@@ -34,7 +34,7 @@ def _scene(problem: Problem, game: Game, env: int) -> _Scene:
     relevance = game.contexts[game.rows[env, max(step - 1, 0)]]
     ranking = game.rankings[env] if step else np.argsort(-relevance, kind="stable")
     ranking = ranking[relevance[ranking] > -np.inf][: problem.rules.depth]
-    grouped = problem.weights[:, ranking].any(axis=0)
+    grouped = np.count_nonzero(problem.weights[:, ranking], axis=0) > 0
     # A long ranking shows its top, then the places of items that count towards a target.
     top = np.arange(len(ranking)) < _MOST_ROWS // 2
     places = np.sort(np.argsort(~(top | grouped), kind="stable")[:_MOST_ROWS])

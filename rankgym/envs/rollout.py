@@ -22,8 +22,15 @@ class Rollout(NamedTuple):
     prices: np.ndarray  # like `exposure`; NaN where the policy has none
 
 
-def play(task: Task, options: Options, rows: np.ndarray, act: Act, trace: bool = False) -> Rollout:
-    """Play the episodes `rows` side by side."""
+def play(
+    task: Task,
+    options: Options,
+    rows: np.ndarray,
+    act: Act,
+    trace: bool = False,
+    alone: bool = False,
+) -> Rollout:
+    """Play the episodes `rows` side by side; or one `alone`, with no batch axis for `act`."""
     count, horizon = rows.shape
     dynamics = Dynamics(task, options, count)
     dynamics.start(rows)
@@ -32,8 +39,9 @@ def play(task: Task, options: Options, rows: np.ndarray, act: Act, trace: bool =
     exposure = np.empty((horizon if trace else 1, *game.exposure.shape))
     prices = np.full(exposure.shape, np.nan)
     for step in range(horizon):
-        actions, step_prices = act(dynamics.observations())
-        dynamics.step(actions, (count,))
+        observations = dynamics.observations()
+        actions, step_prices = act(observations[0] if alone else observations)
+        dynamics.step(actions, () if alone else (count,))
         utility[step] = game.payments[UTILITY]
         if trace:
             exposure[step] = game.exposure

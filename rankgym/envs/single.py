@@ -69,7 +69,7 @@ class RankingConstraintEnv(gym.Env[np.ndarray, np.ndarray]):
         self._steps_left = 0
 
     def contexts(self, split: str) -> np.ndarray:
-        """A split's relevance, read-only: `(contexts, n)`, or `(periods, T, n)` if it has several."""
+        """A split's relevance, read-only: `(contexts, n)`, or `(periods, T, n)` for several."""
         check_choice("split", split, SPLITS)
         contexts, periods = self.task.splits[split].view(), self.task.periods(split)
         contexts.flags.writeable = False

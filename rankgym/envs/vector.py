@@ -103,6 +103,9 @@ class RankingConstraintVectorEnv(VectorEnv):
 
     def _infos(self, present: np.ndarray) -> dict[str, Any]:
         infos = self.dynamics.infos()
+        if not present.all():
+            for values in infos.values():
+                values[~present] = 0
         return infos | {f"_{key}": present.copy() for key in infos}
 
     def _final_infos(self, ended: np.ndarray) -> dict[str, Any]:

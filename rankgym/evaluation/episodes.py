@@ -1,30 +1,21 @@
 """`evaluate`: one policy's results, a row for each episode or for each step."""
 
 import hashlib
-from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import pandas as pd
 
 from rankgym.checks import check_count
-from rankgym.controllers.base import Controller
 from rankgym.controllers.oracle import optimum
-from rankgym.controllers.replay import Replay
-from rankgym.envs.episodes import draw_episodes
-from rankgym.envs.game import UTILITY
-from rankgym.envs.options import Options
-from rankgym.envs.rollout import Rollout, acting, play
+from rankgym.envs.episodes import dev_episodes, draw_episodes
+from rankgym.envs.rollout import Rollout
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.envs.unwrap import unwrap
+from rankgym.evaluation.playing import roll_out, single_env
 from rankgym.limits import check_limit
 from rankgym.solvers.rules import ideal_dcgs
 from rankgym.tasks.task import Task
 
-_BATCH_CELLS = 4_000_000
-_HARMLESS_WRAPPERS = ("OrderEnforcing", "PassiveEnvChecker", "Monitor", "RecordEpisodeStatistics")
 # A target counts as met within this share of it: the rounding of a float32 observation.
 _MET_WITHIN = 1e-6
 
@@ -43,84 +34,26 @@ def evaluate(
     observation to an action. Scores are on the true objective, whatever the env's reward. The
     columns are described in `docs/benchmarking.md`; `trace=True` gives a row for each step.
     """
-    check_count("episodes", episodes)
-    check_count("seed", seed, least=0)
-    inner = unwrap(env)
-    task, split = inner.task, inner.options.split
-    size = episodes * task.problem.horizon * (task.problem.n_constraints + 1)
-    check_limit("cells", size, "episodes x steps x constraints")
-    rows = draw_episodes(task, split, inner.options.resample, episodes, seed)
+    inner = single_env(env)
+    task, split, rows = inner.task, inner.options.split, seeded_rows(inner, episodes, seed)
     rollout = roll_out(policy, env, rows, seed, deterministic, trace)
     return trace_table(task, rollout) if trace else episode_table(task, split, rows, rollout)
 
 
-def roll_out(
-    policy: Any, env: Any, rows: np.ndarray, seed: int, deterministic: bool, trace: bool
-) -> Rollout:
-    """Play the episodes `rows`, which `seed` gives: side by side where the policy takes batches."""
-    inner = unwrap(env)
-    task, m = inner.task, inner.problem.n_constraints
-    options = replace(inner.options, reward="objective")
-    if isinstance(policy, Replay):
-        return policy.outcome(task, options.split, rows)
-    if not hasattr(policy, "predict"):
-        if not callable(policy):
-            raise ValueError(
-                f"a policy needs a predict method or must be a function, not {policy!r}"
-            )
-        function = policy
-        policy = SimpleNamespace(predict=lambda observation, **_: (function(observation), None))
-    wrapped = _changed_by_wrappers(env)
-    if isinstance(policy, Controller):
-        if (
-            not wrapped
-        ):  # A controller's rankings do not depend on the form they are handed over in.
-            options = Options(options.split, "matrix" if options.action == "matrix" else "ranking")
-        policy = policy.for_env(env if wrapped else inner.variant(**vars(options)))
-        policy.rng = np.random.default_rng([seed, 1])
-    is_sb3 = any(cls.__module__.startswith("stable_baselines3") for cls in type(policy).__mro__)
-    if wrapped or not (is_sb3 or isinstance(policy, Controller)):
-        single = env if wrapped else inner.variant(**vars(options))
-        seeds = [seed] + [None] * (len(rows) - 1)
-        parts = [_play_alone(acting(policy, deterministic, m), single, each) for each in seeds]
-    else:
-        width = task.problem.n_items ** (2 if options.action == "matrix" else 1)
-        size = max(1, _BATCH_CELLS // max(width, task.problem.horizon))
-        batches = np.split(rows, range(size, len(rows), size))
-        parts = [
-            play(task, options, each, acting(policy, deterministic, m), trace) for each in batches
-        ]
-    return Rollout(*map(np.concatenate, zip(*parts, strict=True)))
+def seeded_rows(env: RankingConstraintEnv, episodes: int, seed: int) -> np.ndarray:
+    check_count("episodes", episodes)
+    check_count("seed", seed, least=0)
+    size = episodes * env.problem.horizon * (2 * env.problem.n_constraints + 1)
+    check_limit("cells", size, f"the traces of {episodes:,} episodes")
+    return draw_episodes(env.task, env.options.split, env.options.resample, episodes, seed)
 
 
-def _changed_by_wrappers(env: Any) -> bool:
-    while isinstance(env, gym.Wrapper):
-        if type(env).__name__ not in _HARMLESS_WRAPPERS:
-            return True
-        env = env.env
-    if not isinstance(env, RankingConstraintEnv):
-        raise ValueError(
-            "evaluate takes a single env, as gym.make gives; it batches episodes itself"
-        )
-    return False
-
-
-def _play_alone(act: Any, env: gym.Env, seed: int | None) -> Rollout:
-    """One episode through the env's own `step`, and so through its wrappers."""
-    inner = unwrap(env)
-    game, horizon = inner.dynamics.game, inner.problem.horizon
-    utility, exposure = np.empty((1, horizon)), np.empty((1, horizon, inner.problem.n_constraints))
-    prices = np.full(exposure.shape, np.nan)
-    observation, _ = env.reset(seed=seed)
-    for step in range(horizon):
-        action, step_prices = act(observation)
-        observation, *_ = env.step(action)
-        if game.steps[0] != step + 1:
-            raise ValueError("evaluate needs wrappers that take one env step for each action")
-        utility[0, step], exposure[0, step] = game.payments[UTILITY, 0], game.exposure[0]
-        if inner.options.action == "prices" or step_prices is not None:
-            prices[0, step] = game.prices[0] if inner.options.action == "prices" else step_prices
-    return Rollout(utility, exposure, prices)
+def dev_scores(policy: Any, env: Any) -> dict[str, float]:
+    """The mean objective and regret on dev episodes that are the same for every policy."""
+    dev = single_env(env).variant(split="dev")
+    rows = dev_episodes(dev.task, 2 if dev.task.is_long else 32, seed=0)
+    table = episode_table(dev.task, "dev", rows, roll_out(policy, dev, rows, 0, True, False))
+    return {column: float(table[column].mean()) for column in ("objective", "regret")}
 
 
 def episode_table(task: Task, split: str, rows: np.ndarray, rollout: Rollout) -> pd.DataFrame:

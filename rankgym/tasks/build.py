@@ -41,7 +41,11 @@ def build_task(**keywords: Any) -> Task:
         name = find_task(settings.task)
         named = TASKS[name]
         source = _load(name, named, settings)
-        own = {"temporal": named.temporal, "horizon": named.horizon, "cutoff": named.cutoff}
+        own: dict[str, Any] = {
+            "temporal": named.temporal,
+            "horizon": named.horizon,
+            "cutoff": named.cutoff,
+        }
         settings = replace(settings, **(own | settings.given(*own)))
 
     temporal = settings.temporal

@@ -79,10 +79,13 @@ def expand(keywords: dict[str, Any]) -> dict[str, Any]:
         return {"task": str(task), **keywords}
     stored = read_toml(Path(task))
     check_known(f"keyword in {task}:", stored, KEYWORDS)
-    for alternatives in _ALTERNATIVES:
-        if alternatives & set(keywords):
-            stored = {name: value for name, value in stored.items() if name not in alternatives}
-    return {"name": Path(task).stem, **anchor_paths(stored, Path(task).parent), **keywords}
+    return override({"name": Path(task).stem, **anchor_paths(stored, Path(task).parent)}, keywords)
+
+
+def override(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """`given` laid over `stored`, so that a given boost, say, replaces stored targets."""
+    replaced = {name for names in _ALTERNATIVES if names & set(given) for name in names}
+    return {name: value for name, value in stored.items() if name not in replaced} | given
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -38,7 +38,7 @@ def arrange(
             arrays = {name: _periods(name, array, horizon) for name, array in arrays.items()}
         if "all" in arrays:
             arrays = _divide(arrays["all"] if temporal else _rows(arrays["all"]), temporal, seed)
-        return {name: np.require(_rows(array), float, "CW") for name, array in arrays.items()}
+        return {name: np.require(_rows(array), float, ["C", "W"]) for name, array in arrays.items()}
 
     kept = cut(splits)
     left_out = sum(len(_rows(array)) for array in splits.values()) - sum(map(len, kept.values()))

@@ -30,8 +30,15 @@ class Task:
         """Whether episodes are so large that each costs much, and a few say enough."""
         return self.problem.horizon * self.problem.n_items > 200_000
 
-    def with_cost(self, cost: np.ndarray) -> "Task":
-        return replace(self, problem=replace(self.problem, cost=np.array(cost, float)))
+    @property
+    def cost_label(self) -> float | str:
+        """The cost for a table: as text where it differs by group."""
+        cost = self.problem.cost
+        return float(cost[0]) if np.ptp(cost) == 0 else "/".join(f"{each:g}" for each in cost)
+
+    def with_cost(self, cost: float | np.ndarray) -> "Task":
+        costs = np.full(self.problem.n_constraints, cost, float)
+        return replace(self, problem=replace(self.problem, cost=costs))
 
     def plan(self, contexts: np.ndarray) -> Plan:
         """The best plan in hindsight for any number of contexts, with the targets scaled to it."""

@@ -11,9 +11,8 @@ import numpy as np
 from rankgym.compiled import compiled
 from rankgym.tasks.task import Task
 
-_STEPS_AWAY = np.array([0.01, 0.03, 0.07, 0.15, 0.3, 0.55, 1, 1.7, 3])
-_OFFSETS = np.concatenate([-_STEPS_AWAY[::-1], [0], _STEPS_AWAY, [5, 10, 30, 100, 1000]])
-_MIDDLE = len(_STEPS_AWAY)
+# The grid's distances from the base price, in price units. Far ones serve only high costs.
+_NEAR, _FAR = [0.01, 0.03, 0.07, 0.15, 0.3, 0.55, 1, 1.7, 3], [5, 10, 30, 100, 1e3, 1e5]
 _PROBES, _FEWEST_CONTEXTS = 6_000, 500  # contexts x constraints; contexts
 _TABLE_CELLS = 4_000_000
 
@@ -28,17 +27,18 @@ class Forecast(NamedTuple):
     # [s, j, j, k]: constraint j's exposure from slot s on, with its price at grids[j, k].
     # [s, j, l, k]: what price l at grids[l, k] adds to that.
     to_come: np.ndarray  # (S + 1, m, m, K)
-    variance_to_come: np.ndarray  # (S + 1, m), at the base prices
+    variance_to_come: np.ndarray  # (S + 1, m, 2), at the base price and at the highest
 
 
 def learn_forecast(task: Task, splits: tuple[str, ...], rng: np.random.Generator) -> Forecast:
     problem, base = task.problem, task.train_plan.prices
     m, horizon = problem.n_constraints, problem.horizon
-    units = np.maximum(task.price_unit, base / 2)
-    grids = base[:, None] + units[:, None] * _OFFSETS
+    units = np.clip(base / 2, task.price_unit, 2 * task.price_unit)
+    below, above = _distances(base / units), _distances((problem.cost - base) / units)
+    grids = base[:, None] + units[:, None] * np.concatenate([-below[::-1], [0], above])
     contexts = np.concatenate([task.splits[split] for split in splits])
     # A little noise in the prices, so that rankings which tie at the base prices come up evenly.
-    prices = base + 0.01 * units * rng.uniform(-1, 1, (len(contexts), m)) * (base > 0)
+    prices = base + 0.01 * units * rng.uniform(-1, 1, (len(contexts), m)) * (base > 1e-6 * units)
 
     budget = max(_FEWEST_CONTEXTS, _PROBES // m)
     n_slots = max(1, min(horizon, budget, _TABLE_CELLS // (m * grids.size))) if task.temporal else 1
@@ -53,26 +53,37 @@ def learn_forecast(task: Task, splits: tuple[str, ...], rng: np.random.Generator
         return exposure.reshape(n_slots, -1, m).mean(axis=1)
 
     rates = np.empty((n_slots, m, *grids.shape))
-    sample = contexts[probed]
+    sample, at_highest = contexts[probed], np.empty((len(probed), m))
     for (axis, knot), price in np.ndenumerate(grids):
         moved = prices[probed]
         moved[:, axis] = price
-        rates[:, :, axis, knot] = slot_means(problem.respond(sample, moved)[1])
+        exposure = problem.respond(sample, moved)[1]
+        rates[:, :, axis, knot] = slot_means(exposure)
+        at_highest[:, axis] = exposure[:, axis]
     # The probes give the curves their shape. All contexts give them their level.
     _, exposure = problem.respond(contexts, prices)
     level = np.add.reduceat(exposure[by_slot], starts) / counts[:, None]
     own = np.eye(m, dtype=bool)
     rates[:, own] += (level - slot_means(exposure[probed]))[..., None]
-    rates[:, ~own] -= rates[:, ~own][..., _MIDDLE, None]
+    rates[:, ~own] -= rates[:, ~own][..., len(below), None]
     squares = np.add.reduceat((exposure - level[slots])[by_slot] ** 2, starts)
-    variances = squares / np.maximum(counts - 1, 1)[:, None]
+    # The most that a step can give varies little by slot, and too few probes fall in one to tell.
+    highest = np.broadcast_to(at_highest.var(axis=0), squares.shape)
+    variances = np.stack([squares / np.maximum(counts - 1, 1)[:, None], highest], axis=-1)
 
     def from_each_slot_on(per_step: np.ndarray) -> np.ndarray:
         padded = np.concatenate([per_step, np.zeros_like(per_step[:1])])
         return np.ascontiguousarray(padded[::-1].cumsum(axis=0)[::-1]) * (horizon / n_slots)
 
     utility_units = units * task.exposure_unit
-    return Forecast(base, units, utility_units, grids, from_each_slot_on(rates), from_each_slot_on(variances))
+    return Forecast(
+        base, units, utility_units, grids, from_each_slot_on(rates), from_each_slot_on(variances)
+    )
+
+
+def _distances(needed: np.ndarray) -> np.ndarray:
+    farthest = np.searchsorted([_NEAR[-1], *_FAR], needed.max() * (1 - 1e-9))
+    return np.array(_NEAR + _FAR[:farthest])
 
 
 @compiled

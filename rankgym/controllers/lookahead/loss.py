@@ -17,6 +17,7 @@ from rankgym.controllers.lookahead.forecast import (
 from rankgym.solvers.rules import Rules
 
 _NEED, _PRICE, _LOSS = range(3)
+_SUREST = 3.0  # standard deviations
 
 
 @compiled
@@ -70,13 +71,19 @@ def _write_curve(
     least = between(curve[_NEED], *locate(grid, shift))
     most = between(curve[_NEED], *locate(grid, cost + shift))
     slot, into = slot_at(forecast, elapsed)
-    variances = forecast.variance_to_come
-    variance = (1 - into) * variances[slot, constraint] + into * variances[slot + 1, constraint]
-    reserve = margin * np.sqrt(max(variance, 0.0))
+    before, after = forecast.variance_to_come[slot], forecast.variance_to_come[slot + 1]
+    reserve = margin * np.sqrt((1 - into) * before[constraint, 0] + into * after[constraint, 0])
+    doubt = np.sqrt((1 - into) * before[constraint, 1] + into * after[constraint, 1])
     loss = 0.0
     for knot in range(len(grid)):
-        curve[_NEED, knot] = min(max(curve[_NEED, knot], least), most) - reserve
-        curve[_PRICE, knot] = min(max(grid[knot] - shift, 0.0), cost) if knot else 0.0
+        price = curve[_PRICE, knot] = min(max(grid[knot] - shift, 0.0), cost) if knot else 0.0
+        need = min(max(curve[_NEED, knot], least), most) - reserve
+        if need > most - _SUREST * doubt and price < cost:
+            # Even the highest price may fall short. Count on it only as far as the chance of that,
+            # by a normal tail, times the cost stays below this price.
+            sureness = np.sqrt(2 * np.log(cost / price)) if price > 0 else _SUREST
+            need = min(need, most - min(sureness, _SUREST) * doubt)
+        curve[_NEED, knot] = need
         if knot:
             mean_price = 0.5 * (curve[_PRICE, knot - 1] + curve[_PRICE, knot])
             loss += mean_price * (curve[_NEED, knot] - curve[_NEED, knot - 1])

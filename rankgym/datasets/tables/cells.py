@@ -104,9 +104,11 @@ def read_time_order(column: pd.Series, name: str, date_format: str | None) -> np
     if date_format is None and values.str.fullmatch(_NUMBER).all():
         return _ranks(read_numbers(column.to_frame(), [name], None, None)[:, 0])
 
-    readings, problem = [], ""
+    readings, problem = [], "some have the day first and some the month"
     year_first = re.match(r"\d{4}\D", values[0])
-    for dayfirst in (False,) if year_first or date_format else (False, True):
+    leading = values.str.extract(r"^(\d\d?)\D(\d\d?)\D").astype(float)
+    orders = [dayfirst for dayfirst in (False, True) if not (leading[int(dayfirst)] > 12).any()]
+    for dayfirst in [False] if year_first or date_format else orders:
         try:
             with warnings.catch_warnings(action="ignore"):
                 guess = None if year_first else guess_datetime_format(values[0], dayfirst)

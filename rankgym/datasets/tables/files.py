@@ -151,7 +151,7 @@ def _locate_header(rows: list[list[str]], given: Any) -> tuple[int, bool]:
         return first, False
     if numbered and values.intersection(names[1:]) and all(map(str.isdigit, values)):
         raise ValueError(
-            f"line {first + 1} could be item ids or scores; set the dialect's header to true or false"
+            f"line {first + 1} could be item ids or scores; set header to true or false"
         )
     return first, True
 
@@ -171,7 +171,7 @@ def _parse(content: bytes, encoding: str, sep: str, skip: int, width: int) -> pd
             encoding="utf8" if codecs.lookup(encoding).name in ("utf-8", "ascii") else encoding,
         ),
         arrow_csv.ParseOptions(
-            sep,
+            delimiter=sep,
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=skip_if_blank,

@@ -1,0 +1,92 @@
+"""Policies by name: a controller, a saved agent's folder, or the user's own `module:name`."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from rankgym import controllers
+from rankgym.checks import check_known
+from rankgym.envs.options import Options
+from rankgym.envs.single import RankingConstraintEnv
+from rankgym.tasks.task import Task
+
+_AIDS = ("reward", "pacing", "residual", "price_scale", "resample")
+
+
+def default_policies(task: Task) -> list[str]:
+    return [name for name in controllers.REGISTRY if name != "logged" or task.logged]
+
+
+def find_policy(name: str, folder: Path) -> Any:
+    """A controller's factory, an agent from under `folder`, or whatever `module:name` is."""
+    if name in controllers.REGISTRY:
+        return controllers.REGISTRY[name]
+    if (folder / name).is_dir():
+        from rankgym.agents import load_agent
+
+        return load_agent(folder / name)
+    module, _, attribute = name.rpartition(":")
+    if not module:
+        check_known("policy", [name], [*controllers.REGISTRY, "an agent's folder", "module:name"])
+    for place in (Path.cwd(), folder.resolve()):
+        if str(place) not in sys.path:
+            sys.path.insert(0, str(place))
+    try:
+        return attrgetter(attribute)(import_module(module))
+    except (ImportError, AttributeError, SyntaxError) as error:
+        raise ValueError(f"could not load the policy {name}: {error}") from error
+
+
+def build_policy(
+    found: Any,
+    env: RankingConstraintEnv,
+    seed: int,
+    settings: dict[str, Any],
+    train_env: Any = None,
+) -> Any:
+    """Turn what `find_policy` found into a policy for `env`, going by how it can be called."""
+    if hasattr(found, "predict") and not isinstance(found, type):
+        return found
+    if not callable(found):
+        raise ValueError(f"a policy needs a predict method or must be a function, not {found!r}")
+    parameters = inspect.signature(found).parameters
+    required = _required(found, settings)
+    if len(required) >= 2 and required[1] != "seed":
+        train_env = train_env or env.variant(split="train")
+        return found(train_env, env.variant(split="dev", resample=False), seed, **settings)
+    if required[:1] == ["env"] or (isinstance(found, type) and required):
+        return found(env, **({"seed": seed} if "seed" in parameters else {}), **settings)
+    return found if required else found(**settings)
+
+
+def describe(policy: Any, options: Options) -> dict[str, Any]:
+    """What a reader needs to compare like with like."""
+    params = getattr(policy, "params", None)
+    if isinstance(policy, controllers.Controller) and "aids" in policy.params:
+        action, aids = policy.params["options"]["action"], policy.params["aids"]
+        steps, params = policy.params["steps"], {"best_at": policy.params["best_at"]}
+    else:
+        action, steps = options.action, getattr(policy, "num_timesteps", 0)
+        used = [aid for aid in _AIDS if getattr(options, aid) != getattr(Options, aid)]
+        aids = [f"{aid}={getattr(options, aid)}" for aid in used]
+    shown = ", ".join(f"{k}={v}" for k, v in params.items()) if isinstance(params, dict) else ""
+    return {
+        "action": action,
+        "aids": ", ".join(aids) or "none",
+        "training_steps": int(steps),
+        "params": shown,
+    }
+
+
+def _required(function: Callable[..., Any], given: dict[str, Any]) -> list[str]:
+    return [
+        name
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.default is parameter.empty
+        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        and name not in given
+    ]
