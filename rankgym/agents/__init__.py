@@ -1,0 +1,10 @@
+"""Training Stable-Baselines3 agents, and loading them. Needs the `rl` extra."""
+
+from rankgym.extras import require
+
+require("stable_baselines3", "rl")
+
+from rankgym.agents.agent import Agent, load_agent  # noqa: E402
+from rankgym.agents.training import train  # noqa: E402
+
+__all__ = ["Agent", "load_agent", "train"]

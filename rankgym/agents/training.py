@@ -1,0 +1,204 @@
+"""Training an agent on the train split, and keeping its best checkpoint on dev."""
+
+import copy
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import stable_baselines3 as sb3
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecNormalize
+from tqdm import tqdm
+
+from rankgym.agents.agent import Agent, holds_agent
+from rankgym.checks import check_count
+from rankgym.envs.aids import reference_prices
+from rankgym.envs.game import observe
+from rankgym.envs.sb3 import RankingVecEnv
+from rankgym.envs.single import RankingConstraintEnv
+from rankgym.envs.unwrap import unwrap
+from rankgym.evaluation.episodes import dev_scores
+from rankgym.recipes import Recipe
+from rankgym.tasks.build import build_task
+from rankgym.tasks.settings import anchor_paths, expand
+from rankgym.tasks.task import Task
+
+_CHECKPOINTS = 20
+_TRAINING_COST = 6  # times the prices that clear the training data
+
+
+def train(
+    task: Any = None,
+    algo: str = "ppo",
+    *,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    steps: int | None = None,
+    action: str | None = None,
+    plain: bool = False,
+    hyperparameters: dict[str, Any] | None = None,
+    show_progress: bool = True,
+    **keywords: Any,
+) -> Agent:
+    """Train on a task, given by its name, file or env, or by `gym.make`'s `keywords`.
+
+    Returns the checkpoint with the best true objective on dev, saved in the folder `out` if given.
+    """
+    recipe = Recipe(algo, action, steps, plain, hyperparameters or {})
+    check_count("seed", seed, least=0)
+    if out is not None:
+        if holds_agent(Path(out)):
+            raise FileExistsError(
+                f"{out} already holds an agent; remove it or choose another folder"
+            )
+        Path(out).mkdir(parents=True, exist_ok=True)
+    source = None
+    if hasattr(task, "unwrapped"):
+        if keywords:
+            raise ValueError(f"an env already has its settings, but got {sorted(keywords)}")
+        task = unwrap(task).task
+    else:
+        source = anchor_paths(expand({"task": task, **keywords}), Path.cwd())
+        task = build_task(**source)
+
+    bar = tqdm(
+        total=recipe.total_steps, desc=algo, unit="step", unit_scale=True, disable=not show_progress
+    )
+    with _one_thread(), bar:
+        agent = _learn(task, recipe, seed, bar)
+    agent.params["task"] = _as_json(source)
+    if out is not None:
+        agent.save(out)
+    return agent
+
+
+def _learn(task: Task, recipe: Recipe, seed: int, bar: tqdm) -> Agent:
+    options, cost, aided = recipe.env_options, task.problem.cost, not recipe.plain
+    # The full hinge dwarfs every other signal; a few times the fair price teaches the same lesson.
+    training_task = (
+        task.with_cost(np.minimum(_TRAINING_COST * reference_prices(task), cost)) if aided else task
+    )
+    resample = aided and task.temporal and task.periods("train") == 1
+    native = (_StaggeredEnv if aided else RankingVecEnv)(
+        training_task, recipe.num_envs, max_price=cost, resample=resample, **options
+    )
+    env = VecNormalize(native, norm_obs=aided, norm_reward=aided, gamma=1.0, epsilon=1e-30)
+
+    settings = copy.deepcopy(recipe.model_settings)
+    if not callable(rate := settings["learning_rate"]):
+        settings["learning_rate"] = LinearSchedule(rate, rate / 20, 1.0)
+    if recipe.algo == "td3":
+        size = native.vector.dynamics.action_shape
+        settings.setdefault("action_noise", NormalActionNoise(np.zeros(size), np.full(size, 0.15)))
+    # Sub-env i is seeded seed + i, so neighbouring seeds would share most of their episodes.
+    own_seed = int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1)
+    model = getattr(sb3, recipe.algo.upper())(
+        "MlpPolicy", env, seed=own_seed, device="cpu", **settings
+    )
+
+    aids = [f"{name}={value}" for name, value in options.items() if name != "action"]
+    aids += ["resample"] * resample + ["training cost", "staggered", "normalised"] * aided
+    params = {"algo": recipe.algo, "seed": seed, "options": options, "aids": aids}
+    agent = Agent.restore(
+        task.problem, params | {"has_unavailable": task.problem.has_unavailable}, {}
+    )
+    agent.model = model
+    dev = RankingConstraintEnv(task=task, split="dev")
+    keeper = _KeepBest(agent, env, native, dev, recipe.total_steps, bar)
+    model.learn(recipe.total_steps, callback=keeper)
+    return agent
+
+
+class _StaggeredEnv(RankingVecEnv):
+    """Begins its first episodes at evenly spread steps, on pace.
+
+    In lockstep, each batch would hold one phase of the episode, and most would hold no hinge.
+    """
+
+    def reset(self) -> np.ndarray:
+        super().reset()
+        dynamics, problem = self.vector.dynamics, self.vector.problem
+        steps = np.arange(self.num_envs) * problem.horizon // self.num_envs
+        dynamics.game.steps[:] = steps
+        dynamics.game.gathered[:] = np.outer(steps / problem.horizon, problem.targets)
+        observe(dynamics.game)
+        return dynamics.observations()
+
+
+class _KeepBest(BaseCallback):
+    """Scores the agent on dev now and then, stops at the step budget, and restores the best."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        env: VecNormalize,
+        native: RankingVecEnv,
+        dev: RankingConstraintEnv,
+        total_steps: int,
+        bar: tqdm,
+    ) -> None:
+        super().__init__()
+        self.agent, self.env, self.dev, self.bar = agent, env, dev, bar
+        self.dynamics, self.total_steps = native.vector.dynamics, total_steps
+        self.curve: list[dict[str, float]] = []
+
+    def _on_step(self) -> bool:
+        self.bar.update(self.env.num_envs)
+        last = self.num_timesteps + self.env.num_envs > self.total_steps
+        if last or self.num_timesteps >= len(self.curve) * self.total_steps / _CHECKPOINTS:
+            self._score()
+        return not last
+
+    def _score(self) -> None:
+        agent, scale = self.agent, self.dynamics.game.price_scale
+        statistics: Any = getattr(self.env, "obs_rms", None)
+        agent.learned = {
+            "mean": np.array(statistics.mean if statistics else 0.0),
+            "spread": np.array(np.sqrt(statistics.var + self.env.epsilon) if statistics else 1.0),
+            "clip": np.array(self.env.clip_obs if statistics else np.inf),
+            "centre": scale.centre,
+            "ceiling": scale.ceiling,
+            "reach": np.array(self.dynamics.residual_reach),
+        }
+        scores = dev_scores(agent, self.dev)
+        if all(scores["objective"] > point["objective"] for point in self.curve):
+            self.best = (
+                copy.deepcopy(self.model.policy.state_dict()),
+                agent.learned,
+                self.num_timesteps,
+            )
+            self.bar.set_postfix_str(f"best dev regret {scores['regret']:.3g}")
+        self.curve.append({"steps": self.num_timesteps, **scores})
+
+    def _on_training_end(self) -> None:
+        weights, self.agent.learned, best_at = self.best
+        self.model.policy.load_state_dict(weights)
+        self.agent.params |= {"steps": self.num_timesteps, "best_at": best_at}
+        self.agent.curve = pd.DataFrame(self.curve)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """These networks are too small to gain from threads, and one thread repeats exactly."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _as_json(keywords: dict[str, Any] | None) -> dict[str, Any] | None:
+    """The task's keywords where they can be stored; None if they hold arrays or tables."""
+    try:
+        return json.loads(json.dumps(keywords))
+    except TypeError:
+        return None
