@@ -1,0 +1,105 @@
+"""One run, as a worker does it: make the policy, then score it on the test episodes."""
+
+import pickle
+import tempfile
+import threading
+import time
+import traceback
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+
+from rankgym import __version__
+from rankgym.benchmark.experiment import Run
+from rankgym.envs.episodes import distinct_episodes
+from rankgym.envs.single import RankingConstraintEnv
+from rankgym.evaluation.episodes import dev_scores, episode_table, seeded_rows
+from rankgym.evaluation.playing import roll_out, seconds_per_decision
+from rankgym.evaluation.policies import build_policy, describe
+from rankgym.recipes import ALGORITHMS
+from rankgym.tasks.task import Task
+
+_CURVE_POINTS = 100
+# SB3 seeds global generators, so two runs must not share a process at once.
+_ONE_AT_A_TIME = threading.Lock()
+# The last task, whose plans and optima the next run may need again.
+_LAST_TASK: dict[str, Task] = {}
+
+
+@dataclass
+class Outcome:
+    run: Run
+    result: dict[str, Any] = field(default_factory=dict)
+    agent_files: dict[str, bytes] = field(default_factory=dict)
+    error: str = ""  # a traceback
+
+
+def execute(run: Run, task: Task, pickled_policy: bytes) -> Outcome:
+    with _ONE_AT_A_TIME:
+        try:
+            if run.version != __version__:
+                raise RuntimeError(f"this worker has rankgym {__version__}, not {run.version}")
+            task = _LAST_TASK.get(run.data_hash, task)
+            _LAST_TASK.clear()
+            _LAST_TASK[run.data_hash] = task
+            return _execute(run, task, pickle.loads(pickled_policy))
+        except (Exception, SystemExit):
+            return Outcome(run, error=traceback.format_exc())
+
+
+class _CountSteps(gym.Wrapper):
+    steps = 0
+
+    def step(self, action: Any) -> Any:
+        self.steps += 1
+        return self.env.step(action)
+
+
+def _execute(run: Run, task: Task, found: Any) -> Outcome:
+    train_env = _CountSteps(RankingConstraintEnv(task=task, **run.options))
+    options = train_env.env.options  # type: ignore[attr-defined]
+    env = RankingConstraintEnv(task=task, **(run.options | {"split": "test", "resample": False}))
+    outcome, started = Outcome(run), time.perf_counter()
+    if run.kind in ALGORITHMS:
+        from rankgym.agents import train
+
+        policy = train(env, run.kind, seed=run.seed, show_progress=False, **run.settings)
+        with tempfile.TemporaryDirectory() as folder:
+            policy.save(folder)
+            outcome.agent_files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+    else:
+        policy = build_policy(found, env, run.seed, run.settings, train_env)
+    seconds_to_make = time.perf_counter() - started
+
+    rows = seeded_rows(env, distinct_episodes(task, "test", False, run.episodes), run.episode_seed)
+    rollout = roll_out(policy, env, rows, run.episode_seed, deterministic=True, trace=True)
+    about = describe(policy, options)
+    about["training_steps"] = max(about["training_steps"], train_env.steps)
+    curve = getattr(policy, "curve", None)
+    outcome.result = {
+        "run": asdict(run),
+        "about": about,
+        "episodes": episode_table(task, "test", rows, rollout).to_dict("list"),
+        "progress": _progress(task, rollout.exposure),
+        "dev_regret": dev_scores(policy, env)["regret"],
+        "learning_curve": curve.to_dict("list") if isinstance(curve, pd.DataFrame) else None,
+        "seconds_to_make": seconds_to_make,
+        "seconds_per_decision": seconds_per_decision(policy, env),
+    }
+    return outcome
+
+
+def _progress(task: Task, exposure: np.ndarray) -> dict[str, Any]:
+    """The mean exposure so far, at up to a hundred steps."""
+    problem = task.problem
+    steps = np.unique(np.linspace(1, problem.horizon, _CURVE_POINTS).round().astype(int))
+    gathered = exposure.mean(axis=0).cumsum(axis=0)[steps - 1]
+    return {
+        "steps": steps.tolist(),
+        "targets": dict(zip(problem.names, problem.targets.tolist(), strict=True)),
+        "gathered": dict(zip(problem.names, gathered.T.tolist(), strict=True)),
+    }

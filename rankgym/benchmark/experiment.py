@@ -1,0 +1,153 @@
+"""Reading an experiment file into its runs."""
+
+import hashlib
+import inspect
+import itertools
+import json
+import sys
+from collections import Counter
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from rankgym import __version__
+from rankgym.checks import check_count, check_known, check_number, listing
+from rankgym.controllers import Controller
+from rankgym.envs.options import OPTIONS, Options
+from rankgym.evaluation.policies import find_policy
+from rankgym.extras import require
+from rankgym.recipes import ALGORITHMS, Recipe
+from rankgym.tasks.build import build_task
+from rankgym.tasks.settings import anchor_paths, read_toml
+from rankgym.tasks.task import Task
+
+DEFAULT = Path(__file__).with_name("default.toml")
+_DEFAULTS = {"costs": [None], "seeds": [0], "episodes": 20, "episode_seed": 0, "action": "scores"}
+_ENV_OPTIONS = set(OPTIONS) - {"split", "render_mode"}
+
+
+@dataclass(frozen=True)
+class Run:
+    """Everything that decides one run's result."""
+
+    task: str
+    cost: float | str  # as text where it differs by group
+    policy: str  # its name in the tables
+    seed: int
+    kind: str  # a controller, an algorithm, an agent's folder or module:factory
+    settings: dict[str, Any]  # for the policy
+    options: dict[str, Any]  # for its envs
+    episodes: int
+    episode_seed: int
+    data_hash: str  # of the contexts and the problem
+    code_hash: str  # of the user's module or agent
+    version: str = __version__
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()[:20]
+
+    def __str__(self) -> str:
+        return f"{self.policy} on {self.task} at cost {self.cost}, seed {self.seed}"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run with all that a worker needs, so that no disk has to be shared."""
+
+    run: Run
+    task: Task
+    policy: Any  # as `find_policy` gives it; None for an algorithm
+
+
+def read_experiment(path: Path) -> list[Job]:
+    experiment: dict[str, Any] = _DEFAULTS | read_toml(path)
+    check_known(f"setting in {path}:", experiment, [*_DEFAULTS, "tasks", "policies"])
+    check_count("episodes", experiment["episodes"])
+    check_count("episode_seed", experiment["episode_seed"], least=0)
+    tasks = [
+        build_task(**anchor_paths(entry, path.parent))
+        for entry in _entries(experiment, "tasks", "task")
+    ]
+    task_names = [task.name for task in tasks]
+    _check_distinct("tasks", task_names)
+    priced: dict[tuple[str, float | None], Task] = {}
+    jobs = []
+    for entry in _entries(experiment, "policies", "policy"):
+        if "policy" not in entry:
+            raise ValueError(f"each of the policies needs a policy key, but one is {entry}")
+        kind = str(entry.pop("policy"))
+        name = entry.pop("name", kind)
+        chosen = _listed(entry.pop("tasks", task_names))
+        check_known(f"task for {name}:", chosen, task_names)
+        costs = _listed(entry.pop("costs", experiment["costs"]))
+        seeds = _seeds(entry.pop("seeds", experiment["seeds"]))
+        policy, settings, options = _resolve(kind, entry, experiment["action"], path.parent)
+        sizes = experiment["episodes"], experiment["episode_seed"]
+        code_hash = _code_hash(kind, policy, path.parent)
+        for task, cost, seed in itertools.product(tasks, costs, seeds):
+            check_number("cost", cost)
+            if task.name in chosen:
+                if (task.name, cost) not in priced:
+                    priced[task.name, cost] = task if cost is None else task.with_cost(cost)
+                task = priced[task.name, cost]
+                identity = task.name, task.cost_label, name, seed, kind, settings, options
+                jobs.append(Job(Run(*identity, *sizes, task.digest, code_hash), task, policy))
+    _check_distinct("runs", [str(job.run) for job in jobs])
+    return sorted(jobs, key=lambda job: list(priced.values()).index(job.task))
+
+
+def _entries(experiment: dict[str, Any], plural: str, singular: str) -> list[dict[str, Any]]:
+    if not experiment.get(plural):
+        raise ValueError(f"an experiment needs a list of {plural}")
+    listed = _listed(experiment[plural])
+    return [dict(entry) if isinstance(entry, dict) else {singular: entry} for entry in listed]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _seeds(given: Any) -> list[int]:
+    if not isinstance(given, list):
+        check_count("seeds", given)
+        return list(range(given))
+    for seed in given:
+        check_count("a seed", seed, least=0)
+    return given
+
+
+def _check_distinct(plural: str, names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"two {plural} are both {listing(repeated, 1)}; give each a name")
+
+
+def _resolve(
+    kind: str, entry: dict[str, Any], action: str, folder: Path
+) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """The policy, its settings with the defaults written out, and its env's options."""
+    if kind in ALGORITHMS:
+        require("stable_baselines3", "rl")
+        check_known(f"setting of {kind}:", entry, [field.name for field in fields(Recipe)][1:])
+        recipe = Recipe(kind, **entry)
+        written_out = {"steps": recipe.total_steps, "hyperparameters": recipe.model_settings}
+        return None, entry | written_out, {}
+    options: dict[str, Any] = {"action": action} | {
+        name: entry.pop(name) for name in _ENV_OPTIONS & set(entry)
+    }
+    Options(**options)
+    policy = find_policy(kind, folder)
+    if isinstance(policy, type) and issubclass(policy, Controller):
+        check_known(f"setting of {kind}:", entry, policy.defaults)
+    return policy, entry, options
+
+
+def _code_hash(kind: str, policy: Any, folder: Path) -> str:
+    files = []
+    if ":" in kind and not (folder / kind).is_dir():
+        modules = sys.modules[kind.rpartition(":")[0]], inspect.getmodule(policy)
+        files = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
+    elif isinstance(policy, Controller):
+        files = sorted(file for file in (folder / kind).iterdir() if file.is_file())
+    content = b"".join(file.read_bytes() for file in files)
+    return hashlib.sha256(content).hexdigest()[:16] if files else ""

@@ -1,0 +1,75 @@
+"""Spreading jobs over local cores, or over a Dask cluster."""
+
+import inspect
+import site
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import cloudpickle
+import joblib
+from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+from rankgym.benchmark.execution import Outcome, execute
+from rankgym.benchmark.experiment import Job
+from rankgym.extras import require
+
+
+def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:
+    def in_pool(batch: list[Job], size: int) -> Iterator[Outcome]:
+        # Memory maps would make the arrays read-only, which compiles everything again.
+        pool = joblib.Parallel(size, return_as="generator_unordered", max_nbytes=None, batch_size=1)
+        return pool(joblib.delayed(execute)(job.run, job.task, _pickled(job)) for job in batch)
+
+    left = {job.run.key: job for job in jobs}
+    workers = workers or joblib.cpu_count()
+    while left:
+        try:
+            for outcome in in_pool(list(left.values()), workers):
+                del left[outcome.run.key]
+                yield outcome
+        except TerminatedWorkerError:
+            # A dying process takes the pool with it. Run the suspects alone to find which it was.
+            for key in list(left)[: 2 * workers]:
+                job = left.pop(key)
+                try:
+                    yield from in_pool([job], workers)
+                except TerminatedWorkerError:
+                    yield Outcome(job.run, error="its process died: out of memory, or a crash")
+
+
+def run_on_cluster(jobs: list[Job], address: str) -> Iterator[Outcome]:
+    require("distributed", "cluster")
+    from distributed import Client, as_completed
+
+    with Client(address, timeout=10) as client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        # Submitted, not scattered: the scheduler keeps a copy, so losing a worker loses no data.
+        tasks = {job.run.data_hash: job.task for job in jobs}
+        loaded = {
+            digest: client.submit(cloudpickle.loads, cloudpickle.dumps(task), pure=False)
+            for digest, task in tasks.items()
+        }
+        futures = {
+            client.submit(
+                execute, job.run, loaded[job.run.data_hash], _pickled(job), pure=False
+            ): job
+            for job in jobs
+        }
+        for future in as_completed(futures):
+            try:
+                yield future.result()
+            except Exception as error:
+                yield Outcome(futures[future].run, error=f"{type(error).__name__}: {error}")
+
+
+def _pickled(job: Job) -> bytes:
+    """The policy, with its module's code if that is the user's own: workers cannot import it."""
+    named = sys.modules.get(job.run.kind.rpartition(":")[0])
+    installed = [*site.getsitepackages(), sys.base_prefix, str(Path(__file__).parents[1])]
+    for module in (named, inspect.getmodule(job.policy)) if named else ():
+        file = getattr(module, "__file__", None)
+        if file and not any(Path(file).is_relative_to(folder) for folder in installed):
+            cloudpickle.register_pickle_by_value(module)
+    return cloudpickle.dumps(job.policy)

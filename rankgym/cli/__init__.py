@@ -1,0 +1,38 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+
+import click
+
+from rankgym import __version__
+from rankgym.cli.data import fetch, inspect, tasks
+from rankgym.cli.evaluate import evaluate
+from rankgym.cli.experiments import benchmark, report, train
+
+
+@click.group(
+    commands=[evaluate, train, benchmark, report, inspect, tasks, fetch],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(__version__)
+def rankgym() -> None:
+    """The Gymnasium benchmark for ranking under long-term constraints."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Bad input ends in one line that names the cause."""
+    try:
+        sys.exit(rankgym.main(arguments, "rankgym", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except click.Abort:
+        _fail("interrupted", 130)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except (ValueError, OSError, ImportError, ArithmeticError) as error:
+        _fail(str(error), 1)
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo(f"rankgym: error: {' '.join(message.split())}", err=True)
+    sys.exit(status)

@@ -1,0 +1,103 @@
+"""The commands that train, benchmark and report."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rankgym.cli.task_options import assignments, task_keywords, task_options
+from rankgym.recipes import ALGORITHMS
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command()
+@task_options
+@click.option("--algo", type=click.Choice(ALGORITHMS), default="ppo")
+@click.option("--action", type=click.Choice(["prices", "scores"]), help="[default: prices]")
+@click.option("--steps", type=click.IntRange(1), help="[default: by algorithm]")
+@click.option("--plain", is_flag=True, help="Train on the raw env, with no learning aids.")
+@click.option(
+    "--param", "params", multiple=True, metavar="KEY=VALUE", help="An SB3 hyperparameter."
+)
+@click.option("--seed", type=click.IntRange(0), default=0)
+@click.option("--out", "-o", type=_FOLDER, help="[default: runs/ALGO]")
+def train(
+    algo: str,
+    action: str | None,
+    steps: int | None,
+    plain: bool,
+    params: tuple[str, ...],
+    seed: int,
+    out: Path | None,
+    **options: Any,
+) -> None:
+    """Train an RL agent on TASK, and save its best checkpoint on dev."""
+    from rankgym import agents
+
+    out = out or Path("runs", algo)
+    recipe: dict[str, Any] = {
+        "steps": steps,
+        "action": action,
+        "plain": plain,
+        "hyperparameters": assignments(params),
+    }
+    agent = agents.train(algo=algo, seed=seed, out=out, **recipe, **task_keywords(options))
+    regret = agent.curve["regret"].min()
+    click.echo(
+        f"Kept step {agent.params['best_at']:,}, with dev regret {regret:.4g}.\n"
+        f"Score it with: rankgym evaluate --agent {out}"
+    )
+
+
+@click.command()
+@click.argument("experiment", required=False, type=click.Path(True, dir_okay=False, path_type=Path))
+@click.option("--out", "-o", type=_FOLDER, help="[default: runs/EXPERIMENT]")
+@click.option("--jobs", "-j", type=click.IntRange(1), help="Local processes.  [default: all cores]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option("--report/--no-report", "with_report", default=True)
+def benchmark(
+    experiment: Path | None,
+    out: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+    with_report: bool,
+) -> None:
+    """Run EXPERIMENT, a .toml file, or a quick default. The same command resumes it."""
+    from rankgym.benchmark.experiment import DEFAULT
+    from rankgym.benchmark.runner import run_benchmark
+    from rankgym.benchmark.store import Store, episode_rows
+    from rankgym.report.tables import write_table
+
+    out = out or Path("runs", experiment.stem if experiment else "benchmark")
+    failed = run_benchmark(experiment or DEFAULT, out, jobs, scheduler)
+    finished, _ = Store(out).results()
+    if finished:
+        write_table(episode_rows(finished), out / "results.csv")
+        click.echo(f"Wrote {out / 'results.csv'}")
+        if with_report:
+            _report([out], out)
+    if failed:
+        raise click.ClickException(f"{failed} of {failed + len(finished)} runs failed")
+
+
+@click.command()
+@click.argument("sources", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--out", "-o", type=_FOLDER, help="[default: the benchmark's folder, or runs/report]")
+def report(sources: tuple[Path, ...], out: Path | None) -> None:
+    """Write the HTML report for SOURCES: benchmark folders, or tables from evaluate."""
+    paths = list(sources) or [Path("runs", "benchmark")]
+    _report(
+        paths,
+        out or (paths[0] if len(paths) == 1 and paths[0].is_dir() else Path("runs", "report")),
+    )
+
+
+def _report(sources: list[Path], out: Path) -> None:
+    from rankgym.report.page import write_report
+    from rankgym.report.sources import read_results
+    from rankgym.report.tables import as_text
+
+    board = write_report(read_results(sources), out)
+    click.echo(as_text(board[["task", "cost", "policy", "regret", "targets met"]], left=3))
+    click.echo(f"\nWrote {out / 'report.html'}")

@@ -1,0 +1,125 @@
+"""The options that define a task, shared by the commands that take one."""
+
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rankgym.catalog import DEFAULT_TASK
+
+_DIALECT = ("sep", "decimal", "encoding", "header")
+_OPTIONS = [
+    click.argument("task", required=False),
+    click.option("--data", metavar="PATH", help="Your scores; or a named task's local archive."),
+    click.option(
+        "--groups",
+        multiple=True,
+        metavar="FILE|ITEMS",
+        help="A table of item and group; or once per group, as 1,2 or indie=a17,b02.",
+    ),
+    click.option(
+        "--targets", metavar="VALUES", help="Exposure per episode: 40, 40,60 or a=40,b=60."
+    ),
+    click.option("--boost", metavar="VALUES", help="Targets as multiples of the natural exposure."),
+    click.option("--share", metavar="VALUES", help="Targets as shares of all exposure."),
+    click.option("--cost", metavar="VALUES", help="Per unit of unmet exposure.  [default: 10]"),
+    click.option("--horizon", type=int, help="Steps in an episode."),
+    click.option("--n-items", type=int, help="Items to keep."),
+    click.option("--cutoff", type=int, help="Positions that earn anything."),
+    click.option(
+        "--temporal/--stationary", default=None, help="Whether the order of contexts counts."
+    ),
+    click.option("--utility", type=click.Choice(["dcg", "ndcg"])),
+    click.option(
+        "--progress", type=click.Choice(["exposure", "impact"]), help="What targets count."
+    ),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="ROLE=NAMES",
+        help="Name the context, item, score, time or position; the items; or what to ignore.",
+    ),
+    click.option("--missing", metavar="HOW", help="unavailable, complete, or a number to fill in."),
+    click.option("--duplicates", type=click.Choice(["mean"])),
+    click.option("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y."),
+    click.option("--sep", help="The separator, if it is not found."),
+    click.option("--decimal", type=click.Choice([".", ","])),
+    click.option("--encoding"),
+    click.option("--header", metavar="LINE", help="The header's line, or true or false."),
+    click.option(
+        "--set", "others", multiple=True, metavar="KEY=VALUE", help="Any other task keyword."
+    ),
+]
+
+
+def task_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def task_keywords(given: dict[str, Any], default: dict[str, Any] | None = None) -> dict[str, Any]:
+    """`gym.make`'s keywords for these options. `default` serves without a task or data."""
+    given = {name: value for name, value in given.items() if value is not None and value != ()}
+    for name in {"targets", "boost", "share", "cost"} & set(given):
+        given[name] = _numbers(name, given[name])
+    for name in {"missing", "header"} & set(given):
+        given[name] = _value(given[name])
+    if "groups" in given:
+        given["groups"] = _groups(given["groups"])
+    if "columns" in given:
+        given["columns"] = {
+            role: names.split(",") for role, names in _pairs(given["columns"]).items()
+        }
+    if dialect := {name: given.pop(name) for name in _DIALECT if name in given}:
+        given["dialect"] = dialect | ({"sep": "\t"} if dialect.get("sep") in (r"\t", "tab") else {})
+    given |= assignments(given.pop("others", ()))
+    if "task" in given or "data" in given:
+        return given
+    from rankgym.tasks.settings import override
+
+    return override(default or {"task": DEFAULT_TASK}, given)
+
+
+def assignments(texts: tuple[str, ...]) -> dict[str, Any]:
+    return {name.replace("-", "_"): _value(text) for name, text in _pairs(texts).items()}
+
+
+def _value(text: str) -> Any:
+    """A number, boolean or list as TOML spells it; else the text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _pairs(texts: Any) -> dict[str, str]:
+    for text in texts:
+        if "=" not in text[1:]:
+            raise ValueError(f"expected NAME=VALUE, not {text!r}")
+    return {name.strip(): value for name, _, value in (text.rpartition("=") for text in texts)}
+
+
+def _numbers(option: str, text: str) -> Any:
+    try:
+        if "=" in text:
+            return {name: float(value) for name, value in _pairs(text.split(",")).items()}
+        return [float(value) for value in text.split(",")] if "," in text else float(text)
+    except ValueError as error:
+        raise ValueError(f"--{option} takes 2, or 2,3, or a=2,b=3, not {text!r}") from error
+
+
+def _groups(texts: tuple[str, ...]) -> Any:
+    looks_like_file = Path(texts[0]).suffix.lower() in (".csv", ".tsv", ".txt", ".parquet", ".gz")
+    if len(texts) == 1 and (looks_like_file or Path(texts[0]).is_file()):
+        return texts[0]
+    if len(texts) == 1 and isinstance(listed := _value(texts[0]), list):
+        return listed
+    groups: dict[str, list[str]] = {}
+    for index, text in enumerate(texts):
+        name, _, members = text.rpartition("=")
+        groups.setdefault(name or str(index), []).extend(filter(None, members.split(",")))
+    return groups

@@ -1,0 +1,52 @@
+"""What a report is made from: benchmark folders, and tables that `evaluate` wrote."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from rankgym.benchmark.store import Store, episode_rows
+from rankgym.checks import listing
+from rankgym.report.tables import read_table
+
+_NEEDED = ("objective", "utility", "violation", "regret", "contexts")
+
+
+class Results(NamedTuple):
+    episodes: pd.DataFrame  # a row for each run and episode
+    runs: list[dict[str, Any]]  # as a benchmark stored them, with their curves
+    missing: int  # runs that failed or have not finished
+
+
+def read_results(paths: list[Path]) -> Results:
+    tables, runs, missing = [], list[dict[str, Any]](), 0
+    for path in paths:
+        if not path.exists():
+            raise FileNotFoundError(f"no such file or folder: {path}")
+        if path.is_dir():
+            finished, unfinished = Store(path).results()
+            if not finished:
+                raise ValueError(f"{path} holds no finished run")
+            table = episode_rows(finished)
+            seconds = {run["key"]: run["seconds_per_decision"] for run in finished}
+            tables.append(table.assign(seconds_per_decision=table["run"].map(seconds)))
+            runs, missing = runs + finished, missing + unfinished
+        else:
+            tables.append(_evaluation(path))
+    episodes = pd.concat(tables, ignore_index=True)
+    for column, keys in (("data_hash", ["task", "cost"]), ("action", ["task", "cost", "policy"])):
+        if (mixed := episodes.groupby(keys, sort=False)[column].nunique() > 1).any():
+            raise ValueError(
+                f"the results for {listing(mixed.idxmax())} differ in their {column}, "
+                "so they cannot be pooled; name them apart"
+            )
+    return Results(episodes, runs, missing)
+
+
+def _evaluation(path: Path) -> pd.DataFrame:
+    table = read_table(path)
+    if absent := [column for column in _NEEDED if column not in table]:
+        raise ValueError(f"{path} is not a table from evaluate: it lacks {listing(absent)}")
+    unknown = {"task": "task", "cost": "?", "policy": path.stem, "seed": 0, "data_hash": ""}
+    unknown |= {"action": "?", "aids": "?", "training_steps": 0}
+    return table.assign(**{name: value for name, value in unknown.items() if name not in table})

@@ -1,0 +1,53 @@
+"""Time rankgym beside its peers: `python tests/speed/run.py [SECTION ...]`.
+
+Needs the `speed` and `rl` extras, and Linux for the memory figures. Prints Markdown tables.
+"""
+
+import contextlib
+import os
+import sys
+import tempfile
+
+from commands import cold, commands
+from reading import reading
+from solving import deciding, making, oracle, ranking
+from stepping import single, vector
+from tabulate import tabulate
+
+SECTIONS = [deciding, oracle, ranking, single, vector, making, reading, commands, cold]
+PREFIXES = {"s": {"s": 1, "ms": 1e-3, "us": 1e-6}, "B": {"MB": 1e6, "kB": 1e3, "B": 1}}
+
+
+def figure(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def amount(value, unit):
+    sizes = PREFIXES[unit]
+    name = next((name for name, size in sizes.items() if value >= size), list(sizes)[-1])
+    return f"{figure(value / sizes[name])} {name}"
+
+
+def cells(row):
+    ratio = row.peer / row.ours
+    goal = "" if row.goal is None else figure(row.goal) + " (missed)" * (ratio < row.goal)
+    peer = f"{row.peer_name}: {amount(row.peer, row.unit)}"
+    return row.what, amount(row.ours, row.unit), peer, figure(ratio), goal
+
+
+def main(names):
+    known = {section.__name__: section for section in SECTIONS}
+    if unknown := set(names) - set(known):
+        sys.exit(f"unknown sections {sorted(unknown)}; choose from {', '.join(known)}")
+    for section in [known[name] for name in names] or SECTIONS:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            os.environ["RANKGYM_DATA"] = folder
+            rows = [cells(row) for row in section()]
+        table = tabulate(
+            rows, ["", "Ours", "Peer", "Ratio", "Goal"], "github", disable_numparse=True
+        )
+        print(f"### {section.__doc__}\n\n{table}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
