@@ -41,14 +41,19 @@ _CACHE = _cache_folder()
 _OPTIONS: dict[str, Any] = {"cache": bool(_CACHE), "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, inline: bool = False) -> Function:
     """Compile `function` on its first call, and keep the machine code for later runs."""
     # numba reads this global when it decorates; the user's own functions must not see it.
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE  # type: ignore[attr-defined]
     try:
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(forceinline=inline, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+
+
+def inlined(function: Function) -> Function:
+    """`compiled`, for a helper so small that calling it would cost as much as running it."""
+    return compiled(function, inline=True)
 
 
 def kernel_input(values: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import compiled
+from rankgym.compiled import compiled, inlined
 from rankgym.solvers.rules import Rules
 
 PACE_LIMIT = 4.0
@@ -18,7 +18,7 @@ class Situation(NamedTuple):
     step: np.ndarray  # (), the number of steps done
 
 
-@compiled
+@inlined
 def pack(
     rules: Rules, relevance: np.ndarray, exposure: np.ndarray, step: int, observation: np.ndarray
 ) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from rankgym.compiled import kernel_input, record
 from rankgym.observations import Situation, pack_batch, unpack
-from rankgym.solvers.ranking import best_rankings, respond
+from rankgym.solvers.ranking import best_ranking, best_rankings, respond
 from rankgym.solvers.rules import Rules, find_tilts, measure_each
 
 
@@ -54,6 +54,7 @@ class Problem:
                 depth=int(np.count_nonzero(self.utility_weights + self.exposure_weights)),
                 tilts=find_tilts(self.utility_weights, self.exposure_weights),
                 starts=np.searchsorted(items, np.arange(self.n_items + 1)).astype(np.uint32),
+                owners=items.astype(np.uint32),
                 constraints=constraints.astype(np.uint32),
                 weights=kernel_input(self.weights[constraints, items]),
                 targets=kernel_input(self.targets),
@@ -73,7 +74,11 @@ class Problem:
 
     def best_ranking(self, relevance: ArrayLike, prices: ArrayLike) -> np.ndarray:
         """Item indices, best first, that maximise `utility + prices . exposure`."""
-        relevance = kernel_input(relevance)
+        relevance, prices = kernel_input(relevance), kernel_input(prices)
+        if relevance.shape == (self.n_items,) and prices.shape == (self.n_constraints,):
+            ranking = np.empty(self.n_items, np.int64)
+            best_ranking(self.rules, relevance, prices, ranking)
+            return ranking
         contexts, prices = self._solvable(relevance, prices)
         rankings = np.empty(contexts.shape, np.int64)
         best_rankings(self.rules, contexts, prices, rankings)

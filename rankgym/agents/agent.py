@@ -33,10 +33,10 @@ class Agent(Controller):
     curve: pd.DataFrame  # the dev split's objective and regret at each checkpoint
 
     @property
-    def priced(self) -> bool:
+    def priced(self) -> bool:  # type: ignore[override]
         return self.params["options"]["action"] == "prices"
 
-    plays_prices = priced  # type: ignore[assignment]
+    plays_prices = priced
 
     @property
     def trained_on(self) -> dict[str, Any] | None:
@@ -69,7 +69,7 @@ class Agent(Controller):
         write_controller(folder / _SETTINGS, self, {}, {})
 
 
-def holds_agent(folder: Path) -> bool:
+def holds_agent(folder: Path) -> bool:  # type: ignore[override]
     return (folder / _SETTINGS).is_file()
 
 

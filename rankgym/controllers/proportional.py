@@ -11,7 +11,7 @@ from rankgym.compiled import compiled
 from rankgym.controllers.base import Controller, Params
 from rankgym.controllers.tuning import log_grid
 from rankgym.observations import Situation
-from rankgym.solvers.rules import Rules, item_price, utility_scale
+from rankgym.solvers.rules import Rules, item_prices, utility_scale
 from rankgym.solvers.sorting import sort_descending
 from rankgym.tasks.task import Task
 
@@ -51,10 +51,9 @@ def _rank(
             lag = (steps[row] + 1) / rules.horizon * rules.targets[j] - exposure[row, j]
             prices[j] = min(gain * max(lag, 0.0), rules.cost[j])
         scale = utility_scale(rules, context)
+        item_prices(rules, prices, keys)
         for item in range(len(keys)):
-            keys[item] = scale * context[item]
-            if context[item] > -np.inf:
-                keys[item] += item_price(rules, item, prices) * (
-                    context[item] if rules.impact else 1
-                )
+            score = context[item]
+            boost = keys[item] * score if rules.impact else keys[item]
+            keys[item] = scale * score + boost if score > -np.inf else score
         sort_descending(keys, rankings[row])

@@ -12,7 +12,7 @@ from rankgym.envs.spaces import shown_features
 from rankgym.limits import check_limit
 from rankgym.tasks.task import Task
 
-_FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+_FLOAT32 = np.dtype(np.float32)
 
 
 class Dynamics:
@@ -70,8 +70,8 @@ class Dynamics:
                 relevance = self.game.observations[:, : actions.shape[1]]
                 actions = relevance + self.residual_reach * actions.astype(float)
             # Float64 scores stay float64: rounding them would make ties.
-            dtype = _FLOAT32 if actions.dtype is _FLOAT32 else _FLOAT64
-            game.play_scores(self.game, kernel_input(actions, dtype))
+            ready = actions.dtype is _FLOAT32 and actions.flags.carray
+            game.play_scores(self.game, actions if ready else kernel_input(actions))
         elif self.action == "prices":
             game.play_prices(self.game, kernel_input(actions))
         elif self.action == "matrix":
@@ -81,7 +81,7 @@ class Dynamics:
                 raise ValueError("the ranking is not a permutation: it holds NaN or is infinite")
             if actions.dtype.kind == "f" and (actions % 1).any():
                 raise ValueError("the ranking is not a permutation: item indices must be whole")
-            game.play_ranking(self.game, kernel_input(actions, _INT64))
+            game.play_ranking(self.game, kernel_input(actions, np.int64))
 
     def observations(self) -> np.ndarray:
         return self.game.observations[:, self.shown].copy()

@@ -23,7 +23,7 @@ class Episodes:
             if size > 4 * horizon:
                 return rng.choice(size, horizon, replace=False)
             rounds = [rng.permutation(size) for _ in range(math.ceil(horizon / size))]
-            return np.concatenate(rounds)[:horizon]
+            return (np.concatenate(rounds) if horizon > size else rounds[0])[:horizon]
         self.deck = self.deck or rng.permutation(size // horizon).tolist()
         steps = np.arange(horizon)
         if self.resample:

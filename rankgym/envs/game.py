@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import compiled
+from rankgym.compiled import compiled, inlined
 from rankgym.envs.aids import PriceScale, Reward, decode_prices
 from rankgym.observations import pack
 from rankgym.solvers.ranking import best_ranking
@@ -101,7 +101,7 @@ def observe(game: Game) -> None:
         pack(rules, _context(game, env), gathered[env], steps[env], observations[env])
 
 
-@compiled
+@inlined
 def _context(game: Game, env: int) -> np.ndarray:
     """The env's current context; after the last step, that step's."""
     return game.contexts[game.rows[env, min(game.steps[env], game.rules.horizon - 1)]]

@@ -1,6 +1,7 @@
 """The Gymnasium env."""
 
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -102,18 +103,23 @@ class RankingConstraintEnv(gym.Env[np.ndarray, np.ndarray]):
         return self._result()
 
     def _result(self) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        game = self.dynamics.game
-        (reward,), (utility,), (penalty,) = game.payments.tolist()
-        info = {
-            "utility": utility,
-            "exposure": game.exposure.flatten(),
-            "costs": game.costs.flatten(),
-            "cost": penalty,
-        }
-        observation = game.observations.flatten()
+        payments, exposure, costs, observation = self._outputs
+        reward, utility, penalty = payments.tolist()
+        info = {"utility": utility, "exposure": exposure.copy(), "costs": costs.copy(), "cost": penalty}
+        observation = observation.copy()
         if self.options.pacing == "only":
             observation = observation[self.dynamics.shown]
         return observation, reward, not self._steps_left, False, info
+
+    @cached_property
+    def _outputs(self) -> tuple[np.ndarray, ...]:
+        """Views of where the dynamics leave this env's results."""
+        game = self.dynamics.game
+        return game.payments[:, 0], game.exposure[0], game.costs[0], game.observations[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copied view would no longer follow the copied dynamics.
+        return {name: value for name, value in vars(self).items() if name != "_outputs"}
 
     def render(self) -> Any:
         return render(self.render_mode, self.problem, self.dynamics.game, 0)

@@ -17,7 +17,7 @@ _SIZE, _START, _STRIDE, _PLACED = range(4)
 def merge_if_cheap(
     rules: Rules, gain: np.ndarray, bonus: np.ndarray, rate: np.ndarray, items: np.ndarray
 ) -> bool:
-    """Reorder `items`, given by falling gain, into the best ranking; or return False.
+    """Reorder `items`, each list by falling gain, into the best ranking; or return False.
 
     `rate[item]` is the item's price per unit of progress, which names its list.
     """
@@ -45,8 +45,8 @@ def merge_if_cheap(
         lists[home, _START] = lists[home - 1, _START] + lists[home - 1, _SIZE]
         if lists[home, _SIZE] > lists[main, _SIZE]:
             main = home
-    # The general solver makes a few passes over items x positions.
-    affordable = min(3 * count * min(count, rules.depth) + 2_000, 50_000_000)
+    # The general solver passes over items x positions, more often the more items there are.
+    affordable = min(count / 150 * count * min(count, rules.depth), 2e7)
     n_states = 1
     for home in range(n_lists):
         if home != main:

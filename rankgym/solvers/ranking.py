@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rankgym.compiled import compiled
+from rankgym.compiled import compiled, inlined
 from rankgym.solvers.assignment import solve_assignment
 from rankgym.solvers.merge import merge_if_cheap
-from rankgym.solvers.rules import Rules, item_price, measure, utility_scale
+from rankgym.solvers.rules import Rules, item_prices, measure, utility_scale
 from rankgym.solvers.sorting import select_top, sort_descending
 
 
@@ -15,55 +15,43 @@ def best_ranking(
 ) -> None:
     """Write the best `ranking`. Items past the cutoff follow in no order, unavailable ones last."""
     size = len(relevance)
-    floats, integers = np.empty((4, size)), np.empty((2, size), np.int64)
-    gain, bonus, rate, keys = floats[0], floats[1], floats[2], floats[3]
+    floats, integers = np.empty((5, size)), np.empty((2, size), np.int64)
+    gain, bonus, rate, keys, spare = floats[0], floats[1], floats[2], floats[3], floats[4]
     items, order = integers[0], integers[1]
     scale, impact = utility_scale(rules, relevance), rules.impact
     low, high = rules.tilts
+    # The keys give a nearly right order. Below 1, so that relevance always breaks ties.
+    middle = 0.499 * (low + high)
 
-    count, tail, mergeable = 0, size, True
+    item_prices(rules, prices, rate)
+    available, flawed, inverted = 0, 0, 0
     for item in range(size):
-        if relevance[item] == -np.inf:
-            continue
-        price = item_price(rules, item, prices)
-        gain[item], rate[item] = scale * relevance[item], price
-        bonus[item] = price * relevance[item] if impact else price
-        if not abs(relevance[item]) + abs(price) < np.inf:
-            raise ValueError("relevance or prices hold NaN or an infinite value")
-        if impact and (1 - high) * scale + high * price < 0:
-            mergeable = False  # Under so negative a price, the less relevant item may go first.
-        items[count] = item
-        count += 1
-    if count < size:
-        for item in range(size - 1, -1, -1):
-            if relevance[item] == -np.inf:
-                tail -= 1
-                ranking[tail] = item
-    if count > 2 * rules.depth:
-        count = _shortlist(rules, gain, bonus, keys, items[:count], order, ranking[:tail])
+        score, price = relevance[item], rate[item]
+        gain[item], bonus[item] = scale * score, price * score if impact else price
+        key = _tilted(middle, gain[item], bonus[item])
+        keys[item] = key if score > -np.inf else -np.inf
+        available += score > -np.inf
+        flawed += not ((score < np.inf) & (abs(price) < np.inf))
+        # Under so negative a price on impact, the less relevant of two like items may go first.
+        inverted += impact & (_tilted(high, scale, price) < 0)
+    if flawed:
+        raise ValueError("relevance or prices hold NaN or an infinite value")
 
-    shortlist, keys, order = ranking[:count], keys[:count], order[:count]
-    _sort_at_tilt(0.0, gain, bonus, items, keys, order, shortlist)
-    if not (mergeable and merge_if_cheap(rules, gain, bonus, rate, shortlist)):
-        _sort_at_tilt(0.5 * (low + high), gain, bonus, items, keys, order, shortlist)
-        solve_assignment(rules, gain, bonus, shortlist)
-
-
-@compiled
-def _sort_at_tilt(
-    tilt: float,
-    gain: np.ndarray,
-    bonus: np.ndarray,
-    items: np.ndarray,
-    keys: np.ndarray,
-    order: np.ndarray,
-    ranking: np.ndarray,
-) -> None:
-    for index in range(len(keys)):
-        keys[index] = (1 - tilt) * gain[items[index]] + tilt * bonus[items[index]]
-    sort_descending(keys, order)
-    for index in range(len(keys)):
+    count = _shortlist(rules, gain, bonus, keys, available, order, items, ranking)
+    for index in range(count):
+        spare[index] = keys[items[index]]
+    sort_descending(spare[:count], order[:count])
+    for index in range(count):
         ranking[index] = items[order[index]]
+    if 4 * count > 5 * rules.depth:
+        count = _drop_dominated(rules, gain, bonus, keys, spare, ranking[:count])
+    if inverted or not merge_if_cheap(rules, gain, bonus, rate, ranking[:count]):
+        solve_assignment(rules, gain, bonus, ranking[:count])
+
+
+@inlined
+def _tilted(tilt: float, gain: float, bonus: float) -> float:
+    return (1 - tilt) * gain + tilt * bonus
 
 
 @compiled
@@ -72,39 +60,65 @@ def _shortlist(
     gain: np.ndarray,
     bonus: np.ndarray,
     keys: np.ndarray,
-    items: np.ndarray,
+    available: int,
     order: np.ndarray,
+    items: np.ndarray,
     ranking: np.ndarray,
 ) -> int:
-    """Move to the end of `ranking` what a full page of good items beats at both tilts.
+    """Write to `items` those that may be shown, and the others to the end of `ranking`.
 
-    The other items close up at the start of `items`. Returns their number.
+    An item is out if a full page of good ones beats it at both tilts. Returns how many are in.
     """
     low, high = rules.tilts
-    middle = 0.5 * (low + high)
-    keys, good = keys[: len(items)], order[: rules.depth]
-    for index in range(len(items)):
-        keys[index] = (1 - middle) * gain[items[index]] + middle * bonus[items[index]]
-    select_top(keys, good)
-    low_bar, high_bar = np.inf, np.inf
-    for index in good:
-        item = items[index]
-        low_bar = min(low_bar, (1 - low) * gain[item] + low * bonus[item])
-        high_bar = min(high_bar, (1 - high) * gain[item] + high * bonus[item])
-        keys[index] = np.inf
-    kept, tail = 0, len(ranking)
-    for index in range(len(items)):
-        item = items[index]
-        if (
-            (keys[index] == np.inf)
-            | ((1 - low) * gain[item] + low * bonus[item] > low_bar)
-            | ((1 - high) * gain[item] + high * bonus[item] > high_bar)
-        ):
-            items[kept] = item
-            kept += 1
+    low_bar, high_bar = -np.inf, -np.inf
+    if available > 2 * rules.depth:
+        good = order[: rules.depth]
+        select_top(keys, good)
+        low_bar, high_bar = np.inf, np.inf
+        for item in good:
+            low_bar = min(low_bar, _tilted(low, gain[item], bonus[item]))
+            high_bar = min(high_bar, _tilted(high, gain[item], bonus[item]))
+        for item in range(len(keys)):
+            at_low, at_high = _tilted(low, gain[item], bonus[item]), _tilted(high, gain[item], bonus[item])
+            items[item] = (at_low > low_bar) | (at_high > high_bar)
+        for item in good:
+            items[item] = True
+    count, beaten, absent = 0, available, available
+    for item in range(len(keys)):
+        if keys[item] == -np.inf:
+            ranking[np.uint64(absent)] = item
+            absent += 1
+        elif low_bar == -np.inf or items[item]:
+            items[np.uint64(count)] = item
+            count += 1
         else:
-            tail -= 1
-            ranking[tail] = item
+            beaten -= 1
+            ranking[np.uint64(beaten)] = item
+    return count
+
+
+@compiled
+def _drop_dominated(
+    rules: Rules,
+    gain: np.ndarray,
+    bonus: np.ndarray,
+    lows: np.ndarray,
+    highs: np.ndarray,
+    items: np.ndarray,
+) -> int:
+    """Move to the back each item that a page of earlier ones beats. Returns how many are left."""
+    low, high = rules.tilts
+    kept = 0
+    for place in range(len(items)):
+        item = items[place]
+        at_low, at_high = _tilted(low, gain[item], bonus[item]), _tilted(high, gain[item], bonus[item])
+        betters = 0
+        for other in range(min(kept, 4 * rules.depth) if kept >= rules.depth else 0):
+            betters += (lows[other] >= at_low) & (highs[other] >= at_high)
+        if betters < rules.depth:
+            lows[kept], highs[kept] = at_low, at_high
+            items[kept], items[place] = item, items[kept]
+            kept += 1
     return kept
 
 

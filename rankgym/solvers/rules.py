@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import compiled
+from rankgym.compiled import compiled, inlined
 from rankgym.solvers.sorting import sort_descending
 
 
@@ -17,6 +17,7 @@ class Rules(NamedTuple):
     tilts: tuple[float, float]  # see `find_tilts`
     # The weights, sparse by item: entries starts[i]:starts[i + 1] belong to item i.
     starts: np.ndarray
+    owners: np.ndarray
     constraints: np.ndarray
     weights: np.ndarray
     targets: np.ndarray  # (m,)
@@ -51,7 +52,7 @@ def ideal_dcg(rules: Rules, relevance: np.ndarray) -> float:
     return total
 
 
-@compiled
+@inlined
 def utility_scale(rules: Rules, relevance: np.ndarray) -> float:
     """What turns this context's DCG into its utility."""
     if not rules.normalised:
@@ -60,44 +61,41 @@ def utility_scale(rules: Rules, relevance: np.ndarray) -> float:
     return 1.0 / ideal if ideal > 0 else 1.0
 
 
-@compiled
-def item_price(rules: Rules, item: int, prices: np.ndarray) -> float:
-    """What a unit of this item's exposure earns at `prices`."""
-    price = 0.0
-    for entry in range(rules.starts[item], rules.starts[item + 1]):
-        price += prices[rules.constraints[entry]] * rules.weights[entry]
-    return price
+@inlined
+def item_prices(rules: Rules, prices: np.ndarray, rates: np.ndarray) -> None:
+    """Write what a unit of each item's exposure earns at `prices`."""
+    owners, constraints, weights = rules.owners, rules.constraints, rules.weights
+    for item in range(len(rates)):
+        rates[item] = 0.0
+    for entry in range(len(weights)):
+        rates[owners[entry]] += prices[constraints[entry]] * weights[entry]
 
 
-@compiled
-def credit(rules: Rules, item: int, relevance: float, seen: float, exposure: np.ndarray) -> None:
-    """Add to `exposure` what the constraints gain when `item` is `seen` that much."""
-    if rules.impact:
-        seen *= relevance
-    for entry in range(rules.starts[item], rules.starts[item + 1]):
-        exposure[rules.constraints[entry]] += rules.weights[entry] * seen
-
-
-@compiled
+@inlined
 def measure(
     rules: Rules, relevance: np.ndarray, ranking: np.ndarray, exposure: np.ndarray
 ) -> float:
     """Return the ranking's utility and write its `exposure`. Unavailable items are skipped."""
+    scale = utility_scale(rules, relevance)
     utility_weights, exposure_weights = rules.utility_weights, rules.exposure_weights
-    starts, depth = rules.starts, rules.depth
+    starts, constraints, weights = rules.starts, rules.constraints, rules.weights
     for constraint in range(len(exposure)):
         exposure[constraint] = 0.0
-    utility, position = 0.0, 0
+    utility, position, depth, impact = 0.0, np.uint64(0), np.uint64(rules.depth), rules.impact
     for place in range(len(ranking)):
-        item = ranking[place]
-        if relevance[item] > -np.inf:
-            utility += relevance[item] * utility_weights[position]
-            if starts[item] < starts[item + 1]:
-                credit(rules, item, relevance[item], exposure_weights[position], exposure)
-            position += 1
+        item = np.uint32(ranking[place])  # Unsigned, to spare the test for a negative index.
+        score = relevance[item]
+        if score > -np.inf:
+            utility += score * utility_weights[position]
+            seen = exposure_weights[position] * (score if impact else 1.0)
+            entry = starts[item]
+            while entry < starts[item + 1]:
+                exposure[constraints[entry]] += weights[entry] * seen
+                entry = np.uint32(entry + 1)
+            position += np.uint64(1)
             if position == depth:
                 break
-    return utility * utility_scale(rules, relevance)
+    return utility * scale
 
 
 @compiled
@@ -116,11 +114,13 @@ def measure_lottery(
                 read += lottery[item, position] * utility_weights[position]
                 seen += lottery[item, position] * exposure_weights[position]
             utility += relevance[item] * read
-            credit(rules, item, relevance[item], seen, exposure)
+            seen *= relevance[item] if rules.impact else 1.0
+            for entry in range(rules.starts[item], rules.starts[item + 1]):
+                exposure[rules.constraints[entry]] += rules.weights[entry] * seen
     return utility * utility_scale(rules, relevance)
 
 
-@compiled
+@inlined
 def hinge(cost: np.ndarray, need: np.ndarray, exposure: np.ndarray) -> float:
     """The penalty for the part of `need` that `exposure` leaves unmet."""
     penalty = 0.0
@@ -129,7 +129,7 @@ def hinge(cost: np.ndarray, need: np.ndarray, exposure: np.ndarray) -> float:
     return penalty
 
 
-@compiled
+@inlined
 def dot(left: np.ndarray, right: np.ndarray) -> float:
     """`left @ right` for a few numbers, where a BLAS call costs more than the sum."""
     total = 0.0
@@ -138,7 +138,7 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
     return total
 
 
-@compiled
+@inlined
 def assign(target: np.ndarray, source: np.ndarray) -> None:
     """`target[:] = source`, without the seconds that numba takes to compile that."""
     for index in range(len(source)):

@@ -2,21 +2,19 @@
 
 import numpy as np
 
-from rankgym.compiled import compiled
+from rankgym.compiled import compiled, inlined
 
 _SHORT = 64
 _CROWDED_BUCKET = 24
 
 
-@compiled
+@inlined
 def sort_descending(keys: np.ndarray, order: np.ndarray) -> None:
     """Write to `order` the indices of `keys`, which may be infinite but not NaN."""
     if len(keys) <= _SHORT:
         _sort_by_counting(keys, order)
     else:
-        _spread_over_buckets(keys, order)
-        for place in range(1, len(keys)):
-            _insert(keys, order, order[place], place)
+        _sort_by_buckets(keys, order)
 
 
 @compiled
@@ -32,7 +30,7 @@ def select_top(keys: np.ndarray, top: np.ndarray) -> None:
             threshold = keys[top[last]]
 
 
-@compiled
+@inlined
 def _insert(keys: np.ndarray, order: np.ndarray, index: int, place: int) -> None:
     """Put `index` into the sorted `order[:place]`, overwriting `order[place]`."""
     key = keys[index]
@@ -42,30 +40,32 @@ def _insert(keys: np.ndarray, order: np.ndarray, index: int, place: int) -> None
     order[place] = index
 
 
-@compiled
+@inlined
 def _sort_by_counting(keys: np.ndarray, order: np.ndarray) -> None:
     """A key's place is the number of higher keys: quadratic, but vectorised and branch-free."""
     size = len(keys)
     for place in range(size):
         order[place] = -1
+    # Unsigned indices spare numba's test for negative ones.
     for first in range(0, size, 4):
         last = min(first + 3, size - 1)
-        a, b, c, d = keys[first], keys[min(first + 1, last)], keys[min(first + 2, last)], keys[last]
+        a, b = keys[np.uint64(first)], keys[np.uint64(min(first + 1, last))]
+        c, d = keys[np.uint64(min(first + 2, last))], keys[np.uint64(last)]
         counts = np.int32(0)  # One byte for each of the four keys.
         for other in range(size):
             key = keys[other]
             higher = (key > a) + ((key > b) << 8) + ((key > c) << 16) + ((key > d) << 24)
             counts = np.int32(counts + np.int32(higher))
         for index in range(first, last + 1):
-            place = int(counts >> 8 * (index - first)) & 255
-            while order[place] >= 0:
-                place += 1
-            order[place] = index
+            slot, counts = np.uint64(counts & 255), np.int32(counts >> 8)
+            while order[slot] >= 0:
+                slot += np.uint64(1)
+            order[slot] = index
 
 
 @compiled
-def _spread_over_buckets(keys: np.ndarray, order: np.ndarray) -> None:
-    """Order the keys up to small buckets of equal width, splitting crowded buckets again."""
+def _sort_by_buckets(keys: np.ndarray, order: np.ndarray) -> None:
+    """Spread the keys over buckets of equal width, split crowded ones again, then tidy up."""
     size = len(keys)
     members, buckets = np.empty(size, np.uint32), np.empty(size, np.uint32)
     ends = np.empty(2 * size + 3, np.uint32)
@@ -102,6 +102,8 @@ def _spread_over_buckets(keys: np.ndarray, order: np.ndarray) -> None:
         for place in range(count):
             span[ends[buckets[place]]] = members[place]
             ends[buckets[place]] += 1
+    for place in range(1, size):
+        _insert(keys, order, order[place], place)
 
 
 @compiled

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import compiled
+from rankgym.compiled import compiled, inlined
 from rankgym.tasks.task import Task
 
 # The grid's distances from the base price, in price units. Far ones serve only high costs.
@@ -86,7 +86,7 @@ def _distances(needed: np.ndarray) -> np.ndarray:
     return np.array(_NEAR + _FAR[:farthest])
 
 
-@compiled
+@inlined
 def locate(knots: np.ndarray, value: float) -> tuple[int, float]:
     """The segment of rising `knots` that holds `value`, and how far along it that is."""
     index = 0
@@ -96,7 +96,7 @@ def locate(knots: np.ndarray, value: float) -> tuple[int, float]:
     return index, min(max((value - knots[index]) / width, 0.0), 1.0) if width > 0 else 1.0
 
 
-@compiled
+@inlined
 def between(values: np.ndarray, index: int, share: float) -> float:
     return values[index] + share * (values[index + 1] - values[index])
 
