@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Fields = TypeVar("Fields", bound=tuple)
+_DECORATOR = re.compile(rb"@(compiled|inlined|unlocked)")
 
 
 def _cache_folder() -> str | None:
@@ -26,7 +28,7 @@ def _cache_folder() -> str | None:
     numba only watches a function's own file, so a change in a callee would leave it stale.
     """
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    kernels = b"".join(source for source in sources if b"@compiled" in source)
+    kernels = b"".join(source for source in sources if _DECORATOR.search(source))
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rankgym")
     folder = Path(root, "compiled", hashlib.sha256(kernels).hexdigest()[:16])
     try:
@@ -41,19 +43,24 @@ _CACHE = _cache_folder()
 _OPTIONS: dict[str, Any] = {"cache": bool(_CACHE), "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: Function, inline: bool = False) -> Function:
+def compiled(function: Function, **options: bool) -> Function:
     """Compile `function` on its first call, and keep the machine code for later runs."""
     # numba reads this global when it decorates; the user's own functions must not see it.
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE  # type: ignore[attr-defined]
     try:
-        return cast(Function, numba.njit(forceinline=inline, **_OPTIONS)(function))
+        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
     finally:
         numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
 
 
 def inlined(function: Function) -> Function:
     """`compiled`, for a helper so small that calling it would cost as much as running it."""
-    return compiled(function, inline=True)
+    return compiled(function, forceinline=True)
+
+
+def unlocked(function: Function) -> Function:
+    """`compiled`, for a kernel that threads run side by side."""
+    return compiled(function, nogil=True)
 
 
 def kernel_input(values: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:

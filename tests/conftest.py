@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from rankgym.cli import main
+from rankgym import cli as commands
 
 settings.register_profile(
     "seeded",
@@ -45,7 +45,7 @@ def cli(capsys):
     def run(*arguments):
         capsys.readouterr()
         with pytest.raises(SystemExit) as exit_:
-            main([str(argument) for argument in arguments])
+            commands.run([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
         err = "".join(line for line in err.splitlines(True) if "compiling" not in line)
         return exit_.value.code or 0, out, err

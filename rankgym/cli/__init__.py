@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -19,7 +21,14 @@ def rankgym() -> None:
     """The Gymnasium benchmark for ranking under long-term constraints."""
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main() -> None:
+    # numba and pandas load so many objects that collecting among them is a tenth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    run(sys.argv[1:])
+
+
+def run(arguments: list[str]) -> None:
     """Run a command. Bad input ends in one line that names the cause."""
     try:
         sys.exit(rankgym.main(arguments, "rankgym", standalone_mode=False))

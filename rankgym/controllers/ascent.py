@@ -3,7 +3,7 @@
 import numpy as np
 
 from rankgym.checks import check_choice, check_number
-from rankgym.compiled import compiled
+from rankgym.compiled import unlocked
 from rankgym.controllers.base import Controller, Params
 from rankgym.controllers.tuning import log_grid
 from rankgym.observations import Situation
@@ -75,7 +75,7 @@ def goals_from_forecasts(targets: np.ndarray, exposure: np.ndarray) -> np.ndarra
     return np.ascontiguousarray((targets - to_go).swapaxes(0, 1))
 
 
-@compiled
+@unlocked
 def _rank_and_ascend(
     rules: Rules,
     goals: np.ndarray,

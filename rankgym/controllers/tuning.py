@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +23,7 @@ Replay = Callable[[Sequence[Any], Task, np.ndarray], np.ndarray]
 _ROUNDS, _ROUNDS_IF_LONG = (2, 8, 32), (1, 3, 9)
 _KEPT_SHARE, _FEWEST_KEPT = 0.3, 4
 _BATCH_CELLS = 20_000_000
+_THREADS = min(os.cpu_count() or 1, 4)
 
 
 def log_grid(low: float, high: float) -> list[float]:
@@ -80,8 +83,12 @@ def replay_in_one_batch(policies: Sequence[Any], task: Task, rows: np.ndarray) -
         tiled = np.tile(rows, (len(chunk), 1))
         return _objectives(task, Options("dev", "ranking"), tiled, act).reshape(len(chunk), -1)
 
-    size = max(1, _BATCH_CELLS // (len(rows) * max(rows.shape[1], task.problem.n_items)))
-    return np.vstack([replay(policies[i : i + size]) for i in range(0, len(policies), size)])
+    cells = len(policies) * len(rows) * max(rows.shape[1], task.problem.n_items)
+    chunks = max(_THREADS, math.ceil(_THREADS * cells / _BATCH_CELLS))
+    size = math.ceil(len(policies) / chunks)
+    with ThreadPoolExecutor(_THREADS) as threads:
+        parts = threads.map(replay, [policies[i : i + size] for i in range(0, len(policies), size)])
+        return np.vstack(list(parts))
 
 
 def _objectives(task: Task, options: Options, rows: np.ndarray, act: Act) -> np.ndarray:
