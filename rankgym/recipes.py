@@ -27,9 +27,9 @@ _HYPERPARAMETERS: dict[str, dict[str, Any]] = {
         "policy_kwargs": {"log_std_init": -1.5},
     },
     "a2c": {
-        "learning_rate": 2e-3,
+        "learning_rate": 3e-3,
         "n_steps": 64,
-        "gae_lambda": 1.0,
+        "gae_lambda": 0.99,
         "normalize_advantage": True,
         "policy_kwargs": {"log_std_init": -1.5},
     },

@@ -22,6 +22,8 @@ def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:
         pool = joblib.Parallel(size, return_as="generator_unordered", max_nbytes=None, batch_size=1)
         return pool(joblib.delayed(execute)(job.run, job.task, _pickled(job)) for job in batch)
 
+    # joblib replaces a worker whose memory has grown, as it does on importing torch. No harm done.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     left = {job.run.key: job for job in jobs}
     workers = workers or joblib.cpu_count()
     while left:

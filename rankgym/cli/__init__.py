@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 
 import click
@@ -25,6 +26,8 @@ def main() -> None:
     # numba and pandas load so many objects that collecting among them is a tenth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     run(sys.argv[1:])
 
 

@@ -9,8 +9,8 @@ from rankgym.limits import check_limit
 from rankgym.solvers.scenarios import plan_scenarios
 from rankgym.tasks.task import Task
 
-# The plan's certified gap, as a share of its utility: looser once its LP has many rows.
-_GAP, _GAP_IF_LARGE, _LARGE = 1e-6, 1e-3, 200
+# The plan's certified gap, as a share of its utility: looser past so many forecasts x constraints.
+_GAP, _GAP_IF_LARGE, _LARGE = 1e-6, 1e-3, 100
 
 
 class CostAware(Predictive):
@@ -35,10 +35,13 @@ class CostAware(Predictive):
         else:  # Every sequence is the one training period.
             return super().goals(task)
         drawn, sequences = np.unique(rows, return_inverse=True)
-        gap = _GAP if shape[0] * problem.n_constraints <= _LARGE else _GAP_IF_LARGE
-        plan = plan_scenarios(
-            problem.rules, train[drawn], sequences, problem.targets, gap, task.train_plan.prices
-        )
-        _, exposure = plan.outcome
-        self.plan_gap = plan.gap
+        case = problem.rules, train[drawn], sequences, problem.targets
+        if shape[0] * problem.n_constraints <= _LARGE:
+            plan = plan_scenarios(*case, _GAP, task.train_plan.prices)
+            (_, exposure), self.plan_gap = plan.outcome, plan.gap
+        else:
+            from rankgym.solvers.softened import plan_softly  # SciPy's optimisers import slowly.
+
+            prices = task.train_plan.prices, task.price_unit
+            _, exposure, self.plan_gap = plan_softly(*case, _GAP_IF_LARGE, *prices)
         return goals_from_forecasts(problem.targets, exposure[sequences])

@@ -105,7 +105,12 @@ class RankingConstraintEnv(gym.Env[np.ndarray, np.ndarray]):
     def _result(self) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         payments, exposure, costs, observation = self._outputs
         reward, utility, penalty = payments.tolist()
-        info = {"utility": utility, "exposure": exposure.copy(), "costs": costs.copy(), "cost": penalty}
+        info = {
+            "utility": utility,
+            "exposure": exposure.copy(),
+            "costs": costs.copy(),
+            "cost": penalty,
+        }
         observation = observation.copy()
         if self.options.pacing == "only":
             observation = observation[self.dynamics.shown]

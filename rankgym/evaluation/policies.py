@@ -73,6 +73,8 @@ def describe(policy: Any, options: Options) -> dict[str, Any]:
         action, steps = options.action, getattr(policy, "num_timesteps", 0)
         used = [aid for aid in _AIDS if getattr(options, aid) != getattr(Options, aid)]
         aids = [f"{aid}={getattr(options, aid)}" for aid in used]
+    if getattr(policy, "plan_gap", 0):
+        params = policy.params | {"plan's gap": f"{policy.plan_gap:.2g}"}
     shown = ", ".join(f"{k}={v}" for k, v in params.items()) if isinstance(params, dict) else ""
     return {
         "action": action,

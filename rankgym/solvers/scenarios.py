@@ -42,12 +42,10 @@ def plan_scenarios(
     n_sequences, m = len(sequences), len(need)
     n_blocks = min(_BLOCKS, len(contexts))
     block = np.arange(len(contexts)) * n_blocks // len(contexts)
-    drawn, drawn_by = sequences.ravel(), np.repeat(np.arange(n_sequences), sequences.shape[1])
-    draws = np.bincount(drawn)
-    # A context's price is the mean of the prices of the sequences that draw it.
-    shares = sparse.csr_array((1 / draws[drawn], (drawn, drawn_by)))
+    counts, draws, shares = draw_counts(sequences)
+    drawn = counts.tocoo()
     gather = sparse.csr_array(
-        (np.ones(len(drawn)), (block[drawn] * n_sequences + drawn_by, drawn)),
+        (drawn.data, (block[drawn.col] * n_sequences + drawn.row, drawn.col)),
         shape=(n_blocks * n_sequences, len(contexts)),
     )
 
@@ -61,7 +59,7 @@ def plan_scenarios(
     upper = utility.sum()
     magnitude = np.abs(utility).sum() or np.abs(cost * need).sum() or 1.0
     units = np.tile(row_units(rules, contexts), n_sequences)
-    master = _Master(utility, exposure, need, cost, units, magnitude / len(drawn))
+    master = _Master(utility, exposure, need, cost, units, magnitude / sequences.size)
     guess = [] if start is None else [np.tile(start, n_sequences)]
     stalled = False
     for _ in range(_MOST_ROUNDS):
@@ -90,6 +88,17 @@ def plan_scenarios(
     return Plan(rules, contexts, by_context, probabilities[:, block], mean_prices, gap)
 
 
+def draw_counts(sequences: np.ndarray) -> tuple[sparse.csr_array, np.ndarray, sparse.csr_array]:
+    """How often each sequence draws each context; the contexts' totals; each sequence's share.
+
+    A context's price is the mean of the sequences' prices, weighted by those shares.
+    """
+    drawn_by = np.repeat(np.arange(len(sequences)), sequences.shape[1])
+    counts = sparse.csr_array((np.ones(sequences.size), (drawn_by, sequences.ravel())))
+    draws = counts.sum(axis=0)
+    return counts, draws, sparse.csr_array((counts / draws).T)
+
+
 class _Master:
     """The LP that mixes each block's columns, all measured from the block's first column."""
 
@@ -109,8 +118,8 @@ class _Master:
         self.blocks, self.asked = np.empty(0, int), list[np.ndarray]()
         self.highs = highspy.Highs()
         self.highs.setOptionValue("output_flag", False)
-        self.highs.setOptionValue("threads", 1)
         self.highs.setOptionValue("presolve", "off")
+        self.highs.setOptionValue("simplex_strategy", 4)  # Primal: new columns keep it feasible.
         self.highs.setOptionValue("primal_feasibility_tolerance", 1e-9)
         self.highs.setOptionValue("dual_feasibility_tolerance", 1e-9)
         # The first column of a block is the slack of its "at most one" row.

@@ -40,6 +40,7 @@ SAVED = {
     "empty rows": lambda frame: (csv(frame).replace("\n", "\n\n", 3) + ",,,\n \n").encode(),
     "a title": lambda frame: ("Scores, exported\n\n" + csv(frame)).encode(),
     "a padded title": lambda frame: ("Scores;;;\n;;;\n" + csv(frame, sep=";")).encode(),
+    "a column of remarks": lambda frame: csv(frame.assign(remarks="checked")).encode(),
     "a pandas index": lambda frame: csv(frame, index=True).encode(),
     "two pandas indexes": lambda frame: csv(
         frame.reset_index(names="Unnamed: 0"), index=True
@@ -118,6 +119,9 @@ def test_columns_and_the_dialect_can_be_named():
         ("user,item,score\n1,a,2\n,b,3\n", "line 3 has no user"),
         ("date,a,b\n01/02/2024,0.5,0.1\n02/01/2024,0.2,0.3\n", "day first or month first"),
         ("user,item,score\n", "no rows"),
+        ("user,band,plays\n1,a,0.5\n1,b,0.25\n", "'band' holds text"),
+        ("a,b,c\n5%,0.5,0.1\n7%,0.2,0.3\n", "'5%' is not a number"),
+        ("a,b\n0.5,\0\n", "NUL"),
         ("\n", "empty"),
     ],
 )
@@ -173,3 +177,9 @@ def test_the_real_kuairec_logs(real_data):
     assert np.minimum(own / 2, 1) == pytest.approx(
         build_task(task="KuaiRec", data=excerpt).splits["test"]
     )
+
+
+def test_group_names_that_may_be_one_are_refused():
+    groups = pd.DataFrame({"item": ["NA", "x10"], "group": ["indie", "Indie"]})
+    with pytest.raises(ValueError, match="'indie' and 'Indie' may be one group"):
+        build_task(data=WIDE, groups=groups, boost=1)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from rankgym.solvers.plan import plan_jointly
 from rankgym.solvers.scenarios import plan_scenarios, plan_sequence
+from rankgym.solvers.softened import plan_softly
 
 
 def played_value(problem, plan):
@@ -53,6 +54,12 @@ def test_the_plan_for_several_sequences_matches_scipys_lp(case, count):
     found = problem.objective(counts @ utility, counts @ exposure).mean()
     best = truth.lp_value(problem, contexts, problem.targets, counts)
     assert found == pytest.approx(best, rel=1e-7, abs=1e-6)
+
+    case = problem.rules, contexts, sequences, problem.targets
+    utility, exposure, gap = plan_softly(*case, 1e-3, plan.prices, np.ones(len(plan.prices)))
+    found = problem.objective(counts @ utility, counts @ exposure).mean()
+    rounding = 1e-6 * (1 + abs(best))
+    assert best - gap - rounding <= found <= best + rounding
 
 
 @given(truth.cases(items=(2, 6), constraints=(1, 3), steps=(20, 30)))

@@ -134,7 +134,7 @@ def whole_runs(what, make_env, names, goal=None):
 
 def making():
     """Making a controller, tuning included, and playing one episode"""
-    list(whole_runs("warm-up", partial(shaped, 8, ("small", 5), 48), ALL))
+    list(whole_runs("warm-up", partial(shaped, 12, ("small", 5), 48), ALL))
     yield from whole_runs(
         "Marketplace", partial(gym.make, "RankConstraint-Marketplace-v0", split="test"), ALL, 1
     )

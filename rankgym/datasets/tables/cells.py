@@ -12,6 +12,7 @@ from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 from pandas.tseries.api import guess_datetime_format
 
 _NUMBER = r"(?i)[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)"
+_NUMBER_LIKE = rf"{_NUMBER}|[^\w#]*\d+([.,]\d+)?\W*|#.*[!?]"
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"]
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -23,10 +24,12 @@ def is_number(cell: str) -> bool:
 
 def is_text(column: pd.Series) -> bool:
     """Whether a column holds words or dates, and no number."""
-    if is_numeric_dtype(column):
+    if is_numeric_dtype(column) or is_number(str(column.iloc[0]).strip()):
         return False
-    cells = column.dropna().head(200).astype(str).str.strip()
-    return not cells.str.lower().isin(_MISSING).all() and not cells.str.fullmatch(_NUMBER).any()
+    cells = column.dropna().astype(str).str.strip()
+    cells = cells[~cells.str.lower().isin(_MISSING)]
+    # A number with a unit or a currency, or a spreadsheet's error, is a score gone wrong.
+    return not cells.empty and not cells.str.fullmatch(_NUMBER_LIKE).any()
 
 
 def read_numbers(

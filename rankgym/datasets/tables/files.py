@@ -111,6 +111,8 @@ def _from_text(content: bytes, dialect: dict[str, Any]) -> Table:
 
 
 def _separator(lines: list[str]) -> str:
+    if any("\0" in line for line in lines):
+        raise ValueError("it holds a NUL byte, so it is not text, or not in the dialect's encoding")
     sample = "".join(line for line in lines if line.strip() and not line.startswith("#"))
     found = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "])
     if found is None:

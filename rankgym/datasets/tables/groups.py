@@ -1,5 +1,6 @@
 """A table of items and their groups."""
 
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -32,4 +33,13 @@ def read_groups(source: Any) -> dict[str, list[str]]:
         frame = frame[frame[group[0]].astype("str").fillna("").str.strip() != ""]
         items, item_ids = read_ids(frame[item[0]], header[item[0]])
         groups, names = read_ids(frame[group[0]], header[group[0]])
+        _refuse_lookalikes(names)
     return {name: [item_ids[i] for i in items[groups == code]] for code, name in enumerate(names)}
+
+
+def _refuse_lookalikes(names: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name:
+            raise ValueError(f"{other!r} and {name!r} may be one group; spell them alike or apart")

@@ -81,11 +81,12 @@ def _read_wide(
     frame = table.frame
     labels = {*roles["context"], *roles["time"], *roles["index"], *roles.get("ignore", [])}
     columns = roles.get("items") or [column for column in frame.columns if column not in labels]
-    if "items" not in roles and len(columns) > 1 and is_text(frame[columns[0]]):
-        roles["context"] = roles["context"] or columns[:1]
-        columns = columns[1:]
+    words = [] if "items" in roles else [column for column in columns if is_text(frame[column])]
+    if words[:1] == columns[:1] and len(columns) > 1 and not roles["context"]:
+        roles["context"], columns, words = words[:1], columns[1:], words[1:]
+    columns = [column for column in columns if column not in words]
     if not columns:
-        raise ValueError(f"none of its columns ({listing(header)}) is an item")
+        raise ValueError(f"none of its columns ({listing(header)}) holds an item's scores")
     for column in roles["index"]:
         if column > columns[0] and not header[column] and frame[column].notna().any():
             raise ValueError(f"column {column + 1} has values but no name")
@@ -104,12 +105,16 @@ def _read_wide(
     contexts = _context_codes(frame, header, key) if key else np.arange(len(frame))
     contexts = _in_time_order(contexts, frame, header, roles, reading)
     repeats = pd.Series(contexts, frame.index).duplicated()
+    if words and (repeats.any() or len(columns) == 1):
+        raise ValueError(
+            f"column {header[words[0]]!r} holds text; name it in columns as the item or to ignore"
+        )
     _check_repeats(repeats, "a context", header, roles, reading)
     if repeats.any():
         matrix = pd.DataFrame(matrix).groupby(contexts).mean().to_numpy()
     else:
         matrix = matrix[np.argsort(contexts)]
-    used = {role: roles[role] for role in ("context", "time", "index")}
+    used = {role: roles[role] for role in ("context", "time", "index")} | {"text, ignored": words}
     note = _describe("wide", frame, header, used, repeats, reading)
     return Scores(matrix, tuple(names) if table.header else None, note)
 
