@@ -43,7 +43,7 @@ _CACHE = _cache_folder()
 _OPTIONS: dict[str, Any] = {"cache": bool(_CACHE), "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: Function, **options: bool) -> Function:
+def compiled(function: Function, **options: Any) -> Function:
     """Compile `function` on its first call, and keep the machine code for later runs."""
     # numba reads this global when it decorates; the user's own functions must not see it.
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE  # type: ignore[attr-defined]

@@ -63,7 +63,7 @@ class Agent(Controller):
         """Write the agent into the folder `path`, for `rankgym.load_agent`."""
         folder = Path(path)
         with atomic_write(folder / _MODEL) as file:
-            self.model.save(file)  # type: ignore[arg-type]
+            self.model.save(file)
         with atomic_write(folder / _CURVE) as file:
             self.curve.to_csv(file, index=False)
         write_controller(folder / _SETTINGS, self, {}, {})
@@ -80,6 +80,10 @@ def load_agent(path: str | os.PathLike[str]) -> Agent:
         raise FileNotFoundError(f"{path} holds no agent: there is no {_SETTINGS} in it")
     _, problem, params, learned, _ = read_controller(folder / _SETTINGS)
     agent = Agent.restore(problem, params, learned)
-    agent.model = getattr(sb3, params["algo"].upper()).load(folder / _MODEL, device="cpu")
+    agent.model = getattr(sb3, params["algo"].upper()).load(
+        folder / _MODEL,
+        device="cpu",
+        custom_objects={"replay_buffer_class": None, "replay_buffer_kwargs": {}},
+    )
     agent.curve = pd.read_csv(folder / _CURVE)
     return agent

@@ -95,6 +95,8 @@ def _learn(task: Task, recipe: Recipe, seed: int, bar: tqdm) -> Agent:
     settings = copy.deepcopy(recipe.model_settings)
     if not callable(rate := settings["learning_rate"]):
         settings["learning_rate"] = LinearSchedule(rate, rate / 20, 1.0)
+    if recipe.algo in ("sac", "td3"):
+        settings.setdefault("buffer_size", min(recipe.total_steps + recipe.num_envs, 1_000_000))
     if recipe.algo == "td3":
         size = native.vector.dynamics.action_shape
         settings.setdefault("action_noise", NormalActionNoise(np.zeros(size), np.full(size, 0.15)))

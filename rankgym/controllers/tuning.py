@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rankgym.envs.episodes import dev_episodes
+from rankgym.envs.episodes import dev_episodes, distinct_episodes
 from rankgym.envs.options import Options
 from rankgym.envs.rollout import Act, acting, play
 from rankgym.envs.unwrap import unwrap
@@ -52,14 +52,17 @@ def race(policies: Sequence[Any], task: Task, replay: Replay, seed: int) -> int:
     """The index of the best policy. All play the same episodes; the leaders then play more."""
     rounds = _ROUNDS_IF_LONG if task.is_long else _ROUNDS
     rows = dev_episodes(task, rounds[-1], seed)
-    alive, totals = np.arange(len(policies)), np.zeros(len(policies))
-    for episodes in np.split(rows, rounds[:-1]):
-        if len(episodes) and len(alive) > 1:
-            totals[alive] += replay(
-                [policies[index] for index in alive.tolist()], task, episodes
-            ).sum(axis=1)
+    recorded = distinct_episodes(task, "dev", False, rounds[-1])
+    alive, scores = np.arange(len(policies)), np.zeros((len(policies), len(rows)))
+    for start, stop in itertools.pairwise((0, *rounds)):
+        if len(alive) > 1:
+            scores[alive, start:stop] = replay(
+                [policies[i] for i in alive.tolist()], task, rows[start:stop]
+            )
+            # Resampled episodes steady the choice, but never outweigh the recorded ones.
+            weights = np.where(np.arange(stop) < recorded, max(1, stop / recorded - 1), 1)
             kept = max(_FEWEST_KEPT, math.ceil(_KEPT_SHARE * len(alive)))
-            alive = alive[np.argsort(-totals[alive], kind="stable")[:kept]]
+            alive = alive[np.argsort(-scores[alive, :stop] @ weights, kind="stable")[:kept]]
     return int(alive[0])
 
 

@@ -80,7 +80,7 @@ def _picture(scene: _Scene) -> np.ndarray:
     with rc_context({"text.parse_math": False, "font.size": 8}):
         figure = Figure(figsize=(8, 4), dpi=100)
         # Fixed margins keep a video still, and cost far less than a layout engine.
-        ranking = figure.add_axes((0.19, 0.11, 0.29, 0.8), title=scene.title, xlabel="relevance")
+        ranking = figure.add_axes((0.23, 0.11, 0.25, 0.8), title=scene.title, xlabel="relevance")
         targets = figure.add_axes((0.62, 0.11, 0.36, 0.8), title="Groups' progress")
         colours = ["tab:orange" if grouped else "silver" for grouped in scene.grouped]
         ranking.barh(range(len(colours)), scene.relevance, color=colours)
@@ -90,9 +90,9 @@ def _picture(scene: _Scene) -> np.ndarray:
         targets.axvline(scene.elapsed, color="grey", linestyle="--")
         targets.set(xlim=(0, 1.2), xlabel="share of the target (dashed: an even pace)")
         for row, amount in enumerate(scene.amounts):
-            targets.text(0.02, row, amount, verticalalignment="center")
+            targets.text(0.98, row, amount, ha="right", va="center")
         for axes, labels in ((ranking, scene.items), (targets, scene.constraints)):
-            axes.set_yticks(range(len(labels)), [label[:22] for label in labels])
+            axes.set_yticks(range(len(labels)), [label[:28] for label in labels])
             axes.set_ylim(len(labels) - 0.4, -0.6)
         canvas = FigureCanvasAgg(figure)
         canvas.draw()

@@ -121,7 +121,10 @@ def episode_figure(
         axes[0].set_title(f"group {group} (dotted: its target)")
         _zoom(axes[1], lags.values())
         for policy, table in (prices or {}).items():
-            axes[2].plot(table[group], linewidth=1, **styles[policy])
+            # Prices that jump at every step go faint, or they would hide the others.
+            jumpy = table[group].diff().abs().median() > 0.2 * table[group].mean()
+            look = {"linewidth": 0.5, "alpha": 0.25, "zorder": 1} if jumpy else {"linewidth": 1.2}
+            axes[2].plot(table[group], **look, **styles[policy])
         if prices:
             _zoom(axes[2], [table[group] for table in prices.values()], quantile=0.9)
         axes[-1].set_xlabel("step")
