@@ -81,6 +81,8 @@ def test_inspect_says_whether_the_targets_can_be_met(cli, own_files):
         ("evaluate -p stationery", "did you mean 'stationary'"),
         ("evaluate -p myopic --param lr=1", "unknown --param 'lr'"),
         ("evaluate KuaiRec", "KuaiRecSim, which needs no download"),
+        ("inspect --data scores.csv --out scores.csv", "this task's input"),
+        ("evaluate --set split=dev", "unknown keyword for --set"),
         ("inspect absent.toml", "absent.toml"),
         ("report absent", "no such file"),
         ("bench", "No such command"),

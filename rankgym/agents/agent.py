@@ -69,7 +69,7 @@ class Agent(Controller):
         write_controller(folder / _SETTINGS, self, {}, {})
 
 
-def holds_agent(folder: Path) -> bool:  # type: ignore[override]
+def holds_agent(folder: Path) -> bool:
     return (folder / _SETTINGS).is_file()
 
 

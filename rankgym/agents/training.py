@@ -1,6 +1,7 @@
 """Training an agent on the train split, and keeping its best checkpoint on dev."""
 
 import copy
+import inspect
 import json
 import os
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from tqdm import tqdm
 
 from rankgym.agents.agent import Agent, holds_agent
-from rankgym.checks import check_count
+from rankgym.checks import check_count, check_known
 from rankgym.envs.aids import reference_prices
 from rankgym.envs.game import observe
 from rankgym.envs.sb3 import RankingVecEnv
@@ -54,6 +55,13 @@ def train(
     """
     recipe = Recipe(algo, action, steps, plain, hyperparameters or {})
     check_count("seed", seed, least=0)
+    algorithm = getattr(sb3, algo.upper())
+    settable = set(inspect.signature(algorithm).parameters) - {"policy", "env", "seed", "device"}
+    check_known(f"hyperparameter of {algo}:", recipe.hyperparameters, settable)
+    for name, value in recipe.hyperparameters.items():
+        default = inspect.signature(algorithm).parameters[name].default
+        if isinstance(value, str) and not isinstance(default, str | None):
+            raise ValueError(f"the hyperparameter {name} cannot be the text {value!r}")
     if out is not None:
         if holds_agent(Path(out)):
             raise FileExistsError(

@@ -77,7 +77,7 @@ def read_experiment(path: Path) -> list[Job]:
         if "policy" not in entry:
             raise ValueError(f"each of the policies needs a policy key, but one is {entry}")
         kind = str(entry.pop("policy"))
-        name = entry.pop("name", kind)
+        name = str(entry.pop("name", kind))
         chosen = _listed(entry.pop("tasks", task_names))
         check_known(f"task for {name}:", chosen, task_names)
         costs = _listed(entry.pop("costs", experiment["costs"]))
@@ -105,6 +105,8 @@ def _entries(experiment: dict[str, Any], plural: str, singular: str) -> list[dic
 
 
 def _listed(value: Any) -> list[Any]:
+    if value == []:
+        raise ValueError("an experiment's lists of tasks, costs and seeds must not be empty")
     return value if isinstance(value, list) else [value]
 
 
@@ -112,7 +114,7 @@ def _seeds(given: Any) -> list[int]:
     if not isinstance(given, list):
         check_count("seeds", given)
         return list(range(given))
-    for seed in given:
+    for seed in _listed(given):
         check_count("a seed", seed, least=0)
     return given
 

@@ -1,5 +1,6 @@
 """The commands about tasks and their data."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from rankgym.tasks.task import Task
 
 SPLIT = click.Choice(["train", "dev", "test"])
+_SUFFIXES = {"table": (".csv", ".json"), "plot": (".png", ".pdf", ".svg"), "controller": (".npz",)}
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -54,8 +56,9 @@ def inspect(split: str, plot: Path | None, out: Path | None, **options: Any) -> 
     from rankgym.report.tables import as_text, write_table
     from rankgym.tasks.build import build_task
 
-    check_outputs(out, plot)
-    task = build_task(**task_keywords(options))
+    keywords = task_keywords(options)
+    check_outputs(keywords, table=out, plot=plot)
+    task = build_task(**keywords)
     introduce(task)
     if task.problem.items:
         click.echo(f"  items: {listing(task.problem.items)}")
@@ -63,7 +66,7 @@ def inspect(split: str, plot: Path | None, out: Path | None, **options: Any) -> 
     shown = groups.drop(columns="shortfall" if feasible else "price")
     click.echo(f"\nPer episode, on the {split} split:")
     click.echo(as_text(shown.map(lambda cell: cell if isinstance(cell, str) else f"{cell:z.5g}")))
-    loss = free_utility - utility
+    loss = 0.0 if math.isclose(free_utility, utility) else free_utility - utility
     share = f" ({loss / free_utility:.2%})" if free_utility > 0 else ""
     verdict = "can be met together. That" if feasible else "cannot all be met. Coming closest"
     click.echo(
@@ -80,12 +83,21 @@ def inspect(split: str, plot: Path | None, out: Path | None, **options: Any) -> 
         save_figure(target_size_figure(utility_by_target_size(task, split), title), plot)
 
 
-def check_outputs(table: Path | None, plot: Path | None) -> None:
-    """Refuse a bad file name before the work, not after it."""
-    for path, suffixes in ((table, (".csv", ".json")), (plot, (".png", ".pdf", ".svg"))):
+def check_outputs(keywords: dict[str, Any], **outputs: Path | None) -> None:
+    """Refuse a bad file name before the work, and never write over the task's own files."""
+    from rankgym.tasks.settings import expand
+
+    settings = expand(keywords)
+    data = settings.get("data")
+    named = [*(data.values() if isinstance(data, dict) else [data]), settings.get("groups")]
+    inputs = [Path(path).expanduser().resolve() for path in named if isinstance(path, str)]
+    for kind, path in outputs.items():
         if path is not None:
-            if path.suffix.lower() not in suffixes:
-                raise ValueError(f"{path} must end in {' or '.join(suffixes)}")
+            if path.suffix.lower() not in _SUFFIXES[kind]:
+                raise ValueError(f"{path} must end in {' or '.join(_SUFFIXES[kind])}")
+            is_split = path.resolve().parent in inputs and path.stem in ("train", "dev", "test")
+            if path.resolve() in inputs or is_split:
+                raise ValueError(f"{path} is this task's input; choose another name for the {kind}")
             path.parent.mkdir(parents=True, exist_ok=True)
 
 

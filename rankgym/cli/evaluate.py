@@ -50,6 +50,8 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Score policies against the oracle on TASK: a name or a .toml file.  [default: KuaiRecSim]"""
+    import numpy as np
+
     from rankgym.checks import check_known
     from rankgym.envs.single import RankingConstraintEnv
     from rankgym.evaluation.comparison import compare
@@ -57,14 +59,21 @@ def evaluate(
     from rankgym.evaluation.summary import summarise
     from rankgym.report.tables import as_text, write_table
 
-    check_outputs(out, plot)
     chosen = [name.strip() for listed in names for name in listed.split(",")]
     found = {name: find_policy(name, Path()) for name in (*chosen, *agents)}
     trained_on = (getattr(policy, "trained_on", None) for policy in found.values())
     keywords = task_keywords(options, default=next(filter(None, trained_on), None))
+    check_outputs(keywords, table=out, plot=plot, controller=save)
     env = RankingConstraintEnv(**keywords, split=split, action=action)
     if not chosen:
         found = {name: find_policy(name, Path()) for name in default_policies(env.task)} | found
+        if "logged" in found:
+            try:
+                rows = np.arange(len(env.task.splits[split]))[None]
+                found["logged"](env).outcome(env.task, split, rows)
+            except ValueError as error:
+                click.echo(f"Leaving out logged: {error}", err=True)
+                del found["logged"]
     settings = assignments(params)
     check_known(
         "--param",

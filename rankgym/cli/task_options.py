@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from rankgym.catalog import DEFAULT_TASK
+from rankgym.checks import check_known
 
 _DIALECT = ("sep", "decimal", "encoding", "header")
 _OPTIONS = [
@@ -63,6 +64,8 @@ def task_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def task_keywords(given: dict[str, Any], default: dict[str, Any] | None = None) -> dict[str, Any]:
     """`gym.make`'s keywords for these options. `default` serves without a task or data."""
+    from rankgym.tasks.settings import KEYWORDS, override
+
     given = {name: value for name, value in given.items() if value is not None and value != ()}
     for name in {"targets", "boost", "share", "cost"} & set(given):
         given[name] = _numbers(name, given[name])
@@ -76,11 +79,11 @@ def task_keywords(given: dict[str, Any], default: dict[str, Any] | None = None) 
         }
     if dialect := {name: given.pop(name) for name in _DIALECT if name in given}:
         given["dialect"] = dialect | ({"sep": "\t"} if dialect.get("sep") in (r"\t", "tab") else {})
-    given |= assignments(given.pop("others", ()))
+    others = assignments(given.pop("others", ()))
+    check_known("keyword for --set:", others, KEYWORDS)
+    given |= others
     if "task" in given or "data" in given:
         return given
-    from rankgym.tasks.settings import override
-
     return override(default or {"task": DEFAULT_TASK}, given)
 
 

@@ -127,11 +127,20 @@ class Controller:
         return self.decide(situation, memory)
 
     def for_env(self, env: Any) -> Self:
-        """This controller, giving the actions of another env with the same kind of problem."""
+        """This controller, giving the actions of another env. Only the cost may differ there."""
         mine, theirs = self.problem, unwrap(env).problem
-        same_shape = mine.weights.shape == theirs.weights.shape and mine.horizon == theirs.horizon
-        if not same_shape or not np.allclose(mine.targets, theirs.targets, rtol=1e-9, atol=0):
-            raise ValueError("this policy was made for other items, targets or another horizon")
+        for part in (
+            "horizon",
+            "items",
+            "weights",
+            "targets",
+            "utility_weights",
+            "exposure_weights",
+            "normalised",
+            "impact",
+        ):
+            if not _alike(getattr(mine, part), getattr(theirs, part)):
+                raise ValueError(f"this policy was made for other settings than the env's: {part}")
         other = copy.copy(self)
         other.problem = mine.with_flags(theirs.has_unavailable)
         other._adopt_actions(unwrap(env))
@@ -180,6 +189,12 @@ class Controller:
 
         replay = replay_in_one_batch if self.settings_in_memory else replay_one_by_one
         return candidates[race([variant(params) for params in candidates], task, replay, seed)]
+
+
+def _alike(mine: Any, theirs: Any) -> bool:
+    if isinstance(mine, np.ndarray):
+        return mine is theirs or (mine.shape == theirs.shape and np.allclose(mine, theirs, 1e-9, 0))
+    return mine == theirs or None in (mine, theirs)
 
 
 def _as_matrices(lottery: Lottery) -> np.ndarray:

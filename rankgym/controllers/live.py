@@ -12,6 +12,7 @@ from rankgym.controllers import REGISTRY
 from rankgym.controllers.base import Controller
 from rankgym.controllers.files import kind_of, read_controller, write_controller
 from rankgym.controllers.replay import Replay
+from rankgym.datasets.dataset import UNAVAILABLE_BELOW
 from rankgym.observations import Situation
 
 
@@ -49,6 +50,7 @@ class LiveRanker:
                 raise ValueError(f"unknown items: {listing(sorted(unknown))}")
             scores = [given.get(name, -np.inf) for name in names]
         relevance = np.array(scores, float)
+        relevance[relevance <= UNAVAILABLE_BELOW] = -np.inf
         if relevance.shape != (problem.n_items,):
             raise ValueError(f"scores must have shape ({problem.n_items},), not {relevance.shape}")
         if not (relevance < np.inf).all():

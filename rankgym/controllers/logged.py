@@ -29,6 +29,8 @@ class Logged(Replay):
 def _logged_rankings(task: Task, split: str, rows: np.ndarray) -> np.ndarray:
     available = task.splits[split][rows] > -np.inf
     positions = np.where(available, task.logged[split][rows], np.nan)
+    if (positions < 0).any():
+        raise ValueError("the log has negative positions; leave them empty for items not shown")
     rankings = np.argsort(positions, kind="stable")
     known = np.isfinite(positions).sum(axis=1)
     short = known < np.minimum(available.sum(axis=1), task.problem.rules.depth)

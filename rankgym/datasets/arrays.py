@@ -1,6 +1,7 @@
 """NumPy files, never unpickled: alone, compressed, or as splits in a folder or an archive."""
 
 import bz2
+import csv
 import gzip
 import io
 import lzma
@@ -28,7 +29,7 @@ def naming_errors(path: object) -> Iterator[None]:
         yield
     except (*_DAMAGE, EOFError) as error:
         raise ValueError(f"{path} is damaged or not what its name says: {error}") from error
-    except ValueError as error:
+    except (ValueError, LookupError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from error
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 SPLITS = ("train", "dev", "test")
+# The paper's authors mark an unavailable item with the lowest float32.
+UNAVAILABLE_BELOW = -3.4e38
 
 
 @dataclass(frozen=True)

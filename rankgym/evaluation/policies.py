@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
@@ -50,6 +51,7 @@ def build_policy(
 ) -> Any:
     """Turn what `find_policy` found into a policy for `env`, going by how it can be called."""
     if hasattr(found, "predict") and not isinstance(found, type):
+        check_known("setting for a finished policy:", settings, ())
         return found
     if not callable(found):
         raise ValueError(f"a policy needs a predict method or must be a function, not {found!r}")
@@ -60,7 +62,7 @@ def build_policy(
         return found(train_env, env.variant(split="dev", resample=False), seed, **settings)
     if required[:1] == ["env"] or (isinstance(found, type) and required):
         return found(env, **({"seed": seed} if "seed" in parameters else {}), **settings)
-    return found if required else found(**settings)
+    return partial(found, **settings) if required else found(**settings)
 
 
 def describe(policy: Any, options: Options) -> dict[str, Any]:

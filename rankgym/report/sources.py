@@ -29,18 +29,31 @@ def read_results(paths: list[Path]) -> Results:
                 raise ValueError(f"{path} holds no finished run")
             table = episode_rows(finished)
             seconds = {run["key"]: run["seconds_per_decision"] for run in finished}
-            tables.append(table.assign(seconds_per_decision=table["run"].map(seconds)))
+            tables.append(
+                table.assign(split="test", seconds_per_decision=table["run"].map(seconds))
+            )
             runs, missing = runs + finished, missing + unfinished
         else:
             tables.append(_evaluation(path))
     episodes = pd.concat(tables, ignore_index=True)
-    for column, keys in (("data_hash", ["task", "cost"]), ("action", ["task", "cost", "policy"])):
-        if (mixed := episodes.groupby(keys, sort=False)[column].nunique() > 1).any():
-            raise ValueError(
-                f"the results for {listing(mixed.idxmax())} differ in their {column}, "
-                "so they cannot be pooled; name them apart"
-            )
+    _refuse_mixtures(episodes)
     return Results(episodes, runs, missing)
+
+
+def _refuse_mixtures(episodes: pd.DataFrame) -> None:
+    """Rows that the leaderboard would pool, or compare, must be alike."""
+    same_within = {
+        ("task", "cost"): ("data_hash", "split"),
+        ("task", "cost", "policy"): ("action", "aids"),
+        ("task", "cost", "policy", "seed"): ("params", "training_steps"),
+    }
+    for keys, columns in same_within.items():
+        for column in columns:
+            if (mixed := episodes.groupby([*keys], sort=False)[column].nunique() > 1).any():
+                raise ValueError(
+                    f"the results for {listing(mixed.idxmax())} differ in their {column}, "
+                    "so they cannot be pooled; name them apart"
+                )
 
 
 def _evaluation(path: Path) -> pd.DataFrame:
@@ -48,5 +61,5 @@ def _evaluation(path: Path) -> pd.DataFrame:
     if absent := [column for column in _NEEDED if column not in table]:
         raise ValueError(f"{path} is not a table from evaluate: it lacks {listing(absent)}")
     unknown = {"task": "task", "cost": "?", "policy": path.stem, "seed": 0, "data_hash": ""}
-    unknown |= {"action": "?", "aids": "?", "training_steps": 0}
+    unknown |= {"action": "?", "aids": "?", "training_steps": 0, "params": "", "split": None}
     return table.assign(**{name: value for name, value in unknown.items() if name not in table})

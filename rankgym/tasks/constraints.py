@@ -64,9 +64,12 @@ def matrix_weights(weights: Any, n_items: int) -> tuple[tuple[str, ...], np.ndar
 
 
 def per_constraint(keyword: str, given: Any, names: tuple[str, ...]) -> np.ndarray:
-    """One number for all, one for each, or a dict by name. NaN marks those left out."""
+    """One number for all, one for each, or a dict by name ("*": the rest). NaN if left out."""
     values = np.full(len(names), np.nan)
     if isinstance(given, Mapping):
+        given = dict(given)
+        if "*" in given:
+            values[:] = numbers(keyword, given.pop("*"))
         check_known(f"group in {keyword}:", map(str, given), names)
         values[[names.index(str(name)) for name in given]] = numbers(keyword, [*given.values()])
     elif given is not None:

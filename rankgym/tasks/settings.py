@@ -54,6 +54,8 @@ class Settings:
         check_choice("utility", self.utility, ("dcg", "ndcg"))
         check_choice("progress", self.progress, ("exposure", "impact"))
         check_choice("temporal", self.temporal, (True, False, None))
+        if not isinstance(self.name, str | None):
+            raise ValueError(f"name must be text, not {self.name!r}")
         check_count("split_seed", self.split_seed, least=0)
         for name, size in self.given("horizon", "n_items", "cutoff", *GENERATOR_SIZES).items():
             check_count(name, size)
@@ -84,6 +86,10 @@ def expand(keywords: dict[str, Any]) -> dict[str, Any]:
 
 def override(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """`given` laid over `stored`, so that a given boost, say, replaces stored targets."""
+    if isinstance(given.get("cost"), dict) and "cost" in stored:
+        if isinstance(rest := stored["cost"], list):
+            raise ValueError("the task lists its costs, so give all of them, as a list")
+        given = given | {"cost": (rest if isinstance(rest, dict) else {"*": rest}) | given["cost"]}
     replaced = {name for names in _ALTERNATIVES if names & set(given) for name in names}
     return {name: value for name, value in stored.items() if name not in replaced} | given
 

@@ -5,11 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from rankgym.datasets.dataset import SPLITS, Dataset, seeded_split
+from rankgym.datasets.dataset import SPLITS, UNAVAILABLE_BELOW, Dataset, seeded_split
 from rankgym.limits import check_limit
 
-# The paper's authors mark an unavailable item with the lowest float32.
-_UNAVAILABLE = -3.4e38
 _LARGEST = 1e30
 
 
@@ -72,7 +70,7 @@ def _relevance(split: str, array: np.ndarray) -> np.ndarray:
         )
     array = np.asarray(array, float)
     if not -_LARGEST < array.min() <= array.max() < _LARGEST:
-        array = np.where(array <= _UNAVAILABLE, -np.inf, array)
+        array = np.where(array <= UNAVAILABLE_BELOW, -np.inf, array)
         flawed = np.argwhere(~(np.abs(array) < _LARGEST) & (array != -np.inf))
         if len(flawed):
             value = array[tuple(flawed[0])]

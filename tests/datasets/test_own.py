@@ -41,6 +41,7 @@ SAVED = {
     "a title": lambda frame: ("Scores, exported\n\n" + csv(frame)).encode(),
     "a padded title": lambda frame: ("Scores;;;\n;;;\n" + csv(frame, sep=";")).encode(),
     "a column of remarks": lambda frame: csv(frame.assign(remarks="checked")).encode(),
+    "dates under another name": lambda frame: csv(frame.rename(columns={"time": "when"})).encode(),
     "a pandas index": lambda frame: csv(frame, index=True).encode(),
     "two pandas indexes": lambda frame: csv(
         frame.reset_index(names="Unnamed: 0"), index=True
@@ -122,6 +123,17 @@ def test_columns_and_the_dialect_can_be_named():
         ("user,band,plays\n1,a,0.5\n1,b,0.25\n", "'band' holds text"),
         ("a,b,c\n5%,0.5,0.1\n7%,0.2,0.3\n", "'5%' is not a number"),
         ("a,b\n0.5,\0\n", "NUL"),
+        (
+            "who,a,b\n" + "".join(f"{i * 7 % 30},{i % 3},{i % 5}\n" for i in range(30)),
+            "looks? like",
+        ),
+        ("who,what,how\n" + "".join(f"{i // 3},{i % 3},4\n" for i in range(12)), "long table's"),
+        ("member,film,rating\n1,1,4\n1,2,5\n", "is the item"),
+        ("a,b,Total\n0.5,0.1,0.6\n", "'Total' looks like"),
+        ("101.0,102.0\n0.5,0.1\n", "item ids or scores"),
+        ("date,a\nDec-23,0.5\nJan-24,0.2\n", "not a clear time"),
+        ("date,a\n12.2023,0.5\n01.2024,0.2\n", "not a clear time"),
+        ("date,a\n2024-01-01,0.5\nNaT,0.2\n", "'NaT' .* not a clear time"),
         ("\n", "empty"),
     ],
 )

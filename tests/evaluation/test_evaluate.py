@@ -62,6 +62,9 @@ def test_wrappers_apply_and_scores_stay_on_the_true_objective():
 def test_a_policy_for_another_problem_is_refused():
     with pytest.raises(ValueError, match="made for other"):
         rankgym.evaluate(controllers.make("myopic", small_env()), small_env(boost=2))
+    made_for, swapped = small_env(targets=9), small_env(targets=9, groups=[[0], [5]])
+    with pytest.raises(ValueError, match=r"made for other .*weights"):
+        rankgym.evaluate(controllers.make("myopic", made_for), swapped)
 
 
 def test_the_summary_gives_students_interval_only_where_episodes_differ():

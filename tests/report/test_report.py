@@ -81,6 +81,8 @@ def test_evaluates_tables_pool_only_if_they_are_alike(cli):
     assert list(board["distinct_episodes"]) == [4, 4]
     cli(*common, "-p", "lookahead", "--boost", 1.2, "-o", "c.csv")
     assert "cannot be pooled" in cli("report", "a.csv", "c.csv")[2]
+    cli(*common, "-p", "myopic", "--split", "dev", "-o", "d.csv")
+    assert "differ in their split" in cli("report", "a.csv", "d.csv")[2]
 
 
 def test_a_newer_format_is_refused(cli):

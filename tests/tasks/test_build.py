@@ -70,12 +70,15 @@ def test_a_task_file_finds_its_data_and_yields_to_keywords():
     pd.DataFrame(splits()["train"], columns=list("abcdef")).to_csv(folder / "scores.csv")
     (folder / "providers.csv").write_text("Provider;Item ID\nindie;a\nmajor;b\nindie;b\n;c\n")
     (folder / "mine.toml").write_text(
-        'data = "scores.csv"\ngroups = "providers.csv"\nboost = 1.5\n'
+        'data = "scores.csv"\ngroups = "providers.csv"\nboost = 1.5\ncost = 3\n'
     )
-    env = gym.make("RankConstraint-v0", task=folder / "mine.toml", targets=[1, 2]).unwrapped
+    env = gym.make(
+        "RankConstraint-v0", task=folder / "mine.toml", targets=[1, 2], cost={"major": 1}
+    ).unwrapped
     assert (env.task.name, env.problem.names) == ("mine", ("indie", "major"))
     assert env.problem.weights[:, :3].tolist() == [[1, 1, 0], [0, 1, 0]]
     assert list(env.problem.targets) == [1, 2]
+    assert list(env.problem.cost) == [3, 1]
 
 
 def test_the_task_keeps_its_own_copy_of_the_data():

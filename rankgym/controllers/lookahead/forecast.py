@@ -35,8 +35,8 @@ def learn_forecast(task: Task, splits: tuple[str, ...], rng: np.random.Generator
     m, horizon = problem.n_constraints, problem.horizon
     units = np.clip(base / 2, task.price_unit, 2 * task.price_unit)
     below, above = _distances(base / units), _distances((problem.cost - base) / units)
-    # Not the base price itself: there rankings tie, and rounding would choose among them.
-    grids = base[:, None] + units[:, None] * np.concatenate([-below[::-1], [1e-4], above])
+    # Rankings tie at the base price. From just below it, a tie goes to gathering exposure early.
+    grids = base[:, None] + units[:, None] * np.concatenate([-below[::-1], [-1e-4], above])
     contexts = np.concatenate([task.splits[split] for split in splits])
     # A little noise in the prices, so that rankings which tie at the base prices come up evenly.
     prices = base + 0.01 * units * rng.uniform(-1, 1, (len(contexts), m)) * (base > 1e-6 * units)

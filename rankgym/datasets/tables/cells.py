@@ -1,25 +1,23 @@
-"""Reading cells as numbers, ids and times. Where a spelling is ambiguous, it is refused."""
+"""Reading cells as numbers and ids. Where a spelling is ambiguous, it is refused."""
 
 import re
 import unicodedata
-import warnings
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
-from pandas.tseries.api import guess_datetime_format
+from pandas.api.types import is_numeric_dtype
 
-_NUMBER = r"(?i)[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)"
-_NUMBER_LIKE = rf"{_NUMBER}|[^\w#]*\d+([.,]\d+)?\W*|#.*[!?]"
+NUMBER = r"(?i)[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)"
+_NUMBER_LIKE = rf"{NUMBER}|[^\w#]*\d+([.,]\d+)?\W*|#.*[!?]"
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"]
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?"
 _OTHER_MARK = {".": ",", ",": "."}
 
 
 def is_number(cell: str) -> bool:
-    return re.fullmatch(_NUMBER, cell) is not None
+    return re.fullmatch(NUMBER, cell) is not None
 
 
 def is_text(column: pd.Series) -> bool:
@@ -45,40 +43,40 @@ def read_numbers(
         column, row = divmod(int(flagged.idxmax()), len(frame))
         return f"line {frame.index[row]}, column {names[column]!r}: {cells[flagged.idxmax()]!r}"
 
-    if decimal is None and sep != ";":
-        with suppress(pa.ArrowInvalid):  # Most files need none of what follows.
-            return _floats(cells).reshape(frame.shape, order="F")
-    plain = cells.str.strip().str.replace("−", "-")
-    plain = plain.mask(plain.str.lower().isin(_MISSING))
     if decimal is None:
-        commas, points = plain.str.contains(",", regex=False), plain.str.contains(".", regex=False)
+        commas, points = cells.str.contains(",", regex=False), cells.str.contains(".", regex=False)
         if commas.any() and points.any():
             raise ValueError(
                 f"it has both commas ({place(commas)}) and points ({place(points)}) in its "
                 "numbers; set the dialect's decimal to '.' or ','"
             )
         decimal, marked = (",", commas) if commas.any() else (".", points)
-        thousands = _GROUPED.format(mark=decimal, other=_OTHER_MARK[decimal])
+        thousands = rf"\s*{_GROUPED.format(mark=decimal, other=_OTHER_MARK[decimal])}\s*"
         doubtful = marked.any() and (decimal == "," or sep == ";")
-        if doubtful and plain[marked].str.fullmatch(thousands).all():
+        if doubtful and cells[marked].str.fullmatch(thousands).all():
             raise ValueError(
                 f"{place(marked)} could have a decimal mark or a thousands mark; "
                 "set the dialect's decimal to '.' or ','"
             )
-    if decimal not in _OTHER_MARK:
+    elif decimal not in _OTHER_MARK:
         raise ValueError(f"the dialect's decimal must be '.' or ',', not {decimal!r}")
     other = _OTHER_MARK[decimal]
+    if not cells.str.contains(other, regex=False).any():
+        with suppress(pa.ArrowInvalid):  # Most files need none of what follows.
+            return _floats(cells, decimal).reshape(frame.shape, order="F")
+    plain = cells.str.strip().str.replace("−", "-")
+    plain = plain.mask(plain.str.lower().isin(_MISSING))
     grouped = plain.str.fullmatch(_GROUPED.format(mark=other, other=decimal))
     plain = plain.mask(grouped, plain.str.replace(other, ""))
-    flawed = plain.notna() & (
-        ~plain.str.fullmatch(_NUMBER) | plain.str.contains(other, regex=False)
-    )
+    flawed = plain.notna() & (~plain.str.fullmatch(NUMBER) | plain.str.contains(other, regex=False))
     if flawed.any():
         raise ValueError(f"{place(flawed)} is not a number")
-    return _floats(plain.str.replace(",", ".")).reshape(frame.shape, order="F")
+    return _floats(plain, decimal).reshape(frame.shape, order="F")
 
 
-def _floats(cells: pd.Series) -> np.ndarray:
+def _floats(cells: pd.Series, decimal: str) -> np.ndarray:
+    if decimal != ".":
+        cells = cells.str.replace(decimal, ".")
     return np.array(pa.array(cells).cast(pa.float64()), float)
 
 
@@ -95,40 +93,3 @@ def read_ids(column: pd.Series, name: str) -> tuple[np.ndarray, list[str]]:
     if blank.any():
         raise ValueError(f"line {column.index[blank.argmax()]} has no {name}")
     return merged[codes], list(ids)
-
-
-def read_time_order(column: pd.Series, name: str, date_format: str | None) -> np.ndarray:
-    """Each row's rank in time."""
-    if column.isna().any():
-        raise ValueError(f"line {column.isna().idxmax()} has no {name}")
-    if is_datetime64_any_dtype(column) or is_numeric_dtype(column):
-        return _ranks(column)
-    codes, values = pd.factorize(column.astype("str").str.strip())
-    if date_format is None and values.str.fullmatch(_NUMBER).all():
-        return _ranks(read_numbers(column.to_frame(), [name], None, None)[:, 0])
-
-    readings, problem = [], "some have the day first and some the month"
-    year_first = re.match(r"\d{4}\D", values[0])
-    leading = values.str.extract(r"^(\d\d?)\D(\d\d?)\D").astype(float)
-    orders = [dayfirst for dayfirst in (False, True) if not (leading[int(dayfirst)] > 12).any()]
-    for dayfirst in [False] if year_first or date_format else orders:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                guess = None if year_first else guess_datetime_format(values[0], dayfirst)
-                form = date_format or guess or "mixed"
-                times = pd.to_datetime(values, format=form, dayfirst=dayfirst, utc=True)
-            readings.append(_ranks(times))
-        except ValueError as error:
-            problem = str(error).partition(". You might")[0].splitlines()[0]
-    if not readings:
-        raise ValueError(f"column {name!r} does not read as times ({problem}); set date_format")
-    if (readings[0] != readings[-1]).any():
-        raise ValueError(
-            f"dates such as {values[(readings[0] != readings[-1]).argmax()]!r} in column {name!r} "
-            "could be day first or month first; set date_format, such as '%d/%m/%Y'"
-        )
-    return readings[0][codes]
-
-
-def _ranks(values: pd.Series | pd.Index | np.ndarray) -> np.ndarray:
-    return pd.factorize(values, sort=True)[0]

@@ -26,9 +26,12 @@ def read_groups(source: Any) -> dict[str, list[str]]:
             ids = [column for column in roles["index"] if column in named]
             item = item or ids or [column for column in named if group and column not in group]
             group = group or [column for column in named if item and column not in item]
+        item = [column for column in item if header[column].lower() == "item"] or item
+        group = [column for column in group if header[column].lower() == "group"] or group
         if len(item) != 1 or len(group) != 1:
             raise ValueError(
-                f"it needs a column 'item' and a column 'group', not {listing(header)}"
+                f"it is not clear which of {listing(header)} are the item and its group; "
+                "name those two columns 'item' and 'group'"
             )
         frame = frame[frame[group[0]].astype("str").fillna("").str.strip() != ""]
         items, item_ids = read_ids(frame[item[0]], header[item[0]])

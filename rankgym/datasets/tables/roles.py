@@ -9,8 +9,8 @@ from rankgym.datasets.tables.cells import spell_id
 _USUAL_NAMES = {
     "context": "(context|user|query|session|request|customer|visitor|impression)s?(id)?|[uq]id",
     "item": "(item|video|product|doc|document|movie|track|song|article|listing)s?(id)?|sku",
-    "score": "(score|relevance|rating|watchratio|value|prediction)s?",
-    "time": "time|timestamp|date|datetime|ts|step|timestep|createdat|eventtime",
+    "score": "(score|relevance|rating|star|watchratio|value|prediction)s?",
+    "time": "time|timestamp|date|datetime|ts|day|week|hour|period|(time)?step|createdat|eventtime",
     "position": "position|rank|pos|slot",
     "group": "(group|provider|category|seller|vendor|supplier|artist|creator)s?(id|name)?",
     "index": r"|unnamed\d+|index|level\d|id|row|rowid",
@@ -33,8 +33,17 @@ def find_roles(header: list[str], given: dict[str, Any]) -> dict[str, list[int]]
     return roles
 
 
+def is_usual_label(name: str) -> bool:
+    return any(
+        re.fullmatch(_USUAL_NAMES[role], _plain(name)) for role in ("context", "time", "index")
+    )
+
+
 def only(role: str, roles: dict[str, list[int]], header: list[str]) -> int:
     """The one column that plays `role`."""
+    for column in roles[role]:
+        if _plain(header[column]) == role != "time":
+            return column
     if len(roles[role]) != 1:
         among = [repr(header[column]) for column in roles[role] or range(len(header))]
         raise ValueError(f"which of {listing(among)} is the {role}? Name it in columns")
