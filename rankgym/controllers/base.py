@@ -216,7 +216,9 @@ def _draw(rankings: np.ndarray, chances: np.ndarray, draws: np.ndarray) -> np.nd
         for member in range(rankings.shape[1]):
             if chances[row, member] > 0 and passed <= draws[row]:
                 chosen = member
-            passed += chances[row, member]
+            passed += chances[row, member] if chances[row, member] >= 0 else np.inf
+        if not abs(passed - 1) < 1e-6:
+            raise ValueError("decide returned a lottery whose probabilities are not a distribution")
         for position in range(rankings.shape[2]):
             drawn[row, position] = rankings[row, chosen, position]
     return drawn

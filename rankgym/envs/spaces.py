@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from gymnasium.vector.utils import batch_space
 
 from rankgym.envs.options import Options
 from rankgym.observations import PACE_LIMIT
@@ -74,3 +75,9 @@ def shown_features(problem: Problem, options: Options) -> slice | np.ndarray:
     if options.pacing == "only":
         return np.r_[n : n + m + 1, size : size + m]
     return slice(size + m * bool(options.pacing))
+
+
+@batch_space.register(Permutations)
+@batch_space.register(Lotteries)
+def _batch(space: Permutations | Lotteries, n: int = 1) -> Space:
+    return type(space)(space.shape[-1], (n,))

@@ -11,7 +11,6 @@ import numpy as np
 from rankgym.controllers.base import Controller
 from rankgym.controllers.replay import Replay
 from rankgym.envs.game import UTILITY
-from rankgym.envs.options import Options
 from rankgym.envs.rollout import Act, Rollout, acting, play
 from rankgym.envs.single import RankingConstraintEnv
 
@@ -38,10 +37,14 @@ def roll_out(
         return policy.outcome(task, options.split, rows)
     wrapped = _changed_by_wrappers(env)
     if isinstance(policy, Controller):
-        if (
-            not wrapped
-        ):  # A controller's rankings do not depend on the form they are handed over in.
-            options = Options(options.split, "matrix" if options.action == "matrix" else "ranking")
+        if not wrapped:
+            # A ranking is the same in any form, so take the quickest. Prices may meet a ceiling.
+            kept = options.action == "matrix" or (
+                options.action == "prices" and policy.plays_prices
+            )
+            options = replace(
+                options, action=options.action if kept else "ranking", pacing=False, residual=False
+            )
         policy = policy.for_env(env if wrapped else inner.variant(**vars(options)))
         policy.rng = np.random.default_rng([seed, 1])
 

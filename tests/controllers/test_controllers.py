@@ -115,6 +115,11 @@ def test_a_price_controller_also_plays_a_prices_env():
     envs = small_env(), small_env(action="prices")
     scores, prices = (play(controllers.make("stationary", env, **ADAM), env)[1] for env in envs)
     assert prices == pytest.approx(scores)
+    capped = small_env(action="prices", max_price=0.01)
+    policy = controllers.make("fixed-price", capped)
+    assert rankgym.evaluate(policy, capped, 1)["objective"][0] == pytest.approx(
+        play(policy, capped)[1]
+    )
     with pytest.raises(ValueError, match="does not rank by prices alone"):
         play(controllers.make("myopic", envs[1]), envs[1])
 

@@ -50,6 +50,18 @@ def test_it_meets_the_targets_and_beats_the_papers_controllers(constraints):
     assert table["regret"].mean() < 0.6 * min(score(name, env)["regret"].mean() for name in PAPERS)
 
 
+@pytest.mark.parametrize(
+    "constraints",
+    [
+        {"weights": [np.arange(50) < 2, -1.0 * (np.arange(50) < 2)], "boost": [1.5, 1.52]},
+        {"groups": [range(25), range(25, 50)], "share": [0.6, 0.4]},
+    ],
+)
+def test_constraints_that_leave_each_other_no_room(constraints):
+    env = gym.make("RankConstraint-KuaiRecSim-v0", split="test", **constraints)
+    assert score("lookahead", env)["regret"].mean() < 0.2 * score("myopic", env)["regret"].mean()
+
+
 def test_it_corrects_its_forecast_when_the_episode_departs_from_training():
     data = splits(steps=300, items=12)
     data["test"][:, :2] -= 0.4

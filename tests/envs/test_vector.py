@@ -32,7 +32,8 @@ def test_the_native_env_equals_single_envs_in_a_loop(mode, changes):
     native.action_space.seed(0)
     for step in range(14):
         actions = native.action_space.sample()
-        assert actions in native.action_space
+        assert actions in looped.action_space
+        assert looped.action_space.sample() in native.action_space
         result = native.step(actions)
         assert data_equivalence(result, looped.step(actions), exact=True)
         mask = result[2] & (mode is AutoresetMode.DISABLED) | (np.arange(3) == step)

@@ -23,7 +23,7 @@ from rankgym.tasks.task import Task
 class Lookahead(Controller):
     # margin: exposure kept in hand, in standard deviations of what is still to come.
     # evidence: the z-score that a departure from the forecast must pass before it counts.
-    defaults = {"margin": 0.5, "evidence": 2.0, "use_dev": True}
+    defaults = {"margin": 0.7, "evidence": 2.0, "use_dev": True}
     priced = True
 
     def check_params(self) -> None:
@@ -36,9 +36,9 @@ class Lookahead(Controller):
         return learn_forecast(task, splits, self.rng)._asdict()
 
     def first_memory(self) -> np.ndarray:
-        """The planned prices, the shifts, and each constraint's record of forecast errors."""
-        m = self.problem.n_constraints
-        return np.append(self.learned["base_prices"], np.zeros(m + m * DRIFT_MEMORY))
+        """The prices with and without the margin, the shifts, and the forecast's errors."""
+        prices = self.learned["base_prices"]
+        return np.concatenate([prices, prices, np.zeros(len(prices) * (1 + DRIFT_MEMORY))])
 
     def decide(self, situation: Situation, memory: np.ndarray) -> np.ndarray:
         rankings = np.empty(situation.relevance.shape, np.int64)
@@ -69,9 +69,10 @@ def _rank(
     for j in range(m):
         tolerance += 1e-3 * forecast.utility_units[j]
     for row in range(len(steps)):
-        prices, shifts, errors = memory[row, :m], memory[row, m : 2 * m], memory[row, 2 * m :]
+        prices, planned = memory[row, :m], memory[row, m : 2 * m]
+        shifts, errors = memory[row, 2 * m : 3 * m], memory[row, 3 * m :]
         remaining_need(rules, 1.0, gathered[row], need)
-        plan_prices(rules, forecast, steps[row], margin, shifts, need, prices)
+        plan_prices(rules, forecast, steps[row], margin, shifts, need, planned, prices)
         loss = future_loss(rules, forecast, steps[row] + 1, margin, shifts, prices)
         search(rules, relevance[row], loss, need, prices, tolerance, rankings[row], exposure)
         note_exposure(rules, forecast, steps[row], shifts, prices, exposure, errors)

@@ -68,8 +68,9 @@ def learn_forecast(task: Task, splits: tuple[str, ...], rng: np.random.Generator
     rates[:, own] += (level - slot_means(exposure[probed]))[..., None]
     rates[:, ~own] -= rates[:, ~own][..., len(below), None]
     squares = np.add.reduceat((exposure - level[slots])[by_slot] ** 2, starts)
-    # The most that a step can give varies little by slot, and too few probes fall in one to tell.
-    highest = np.broadcast_to(at_highest.var(axis=0), squares.shape)
+    # A slot may hold one probe, so this variance comes from the differences between neighbours.
+    jumps = np.diff(at_highest, axis=0, prepend=at_highest[:1])
+    highest = np.broadcast_to((jumps**2).mean(axis=0) / 2, squares.shape)
     variances = np.stack([squares / np.maximum(counts - 1, 1)[:, None], highest], axis=-1)
 
     def from_each_slot_on(per_step: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from rankgym.controllers.lookahead.forecast import (
     locate,
     slot_at,
 )
-from rankgym.solvers.rules import Rules
+from rankgym.solvers.rules import Rules, assign
 
 _NEED, _PRICE, _LOSS = range(3)
 _SUREST = 3.0  # standard deviations
@@ -28,14 +28,21 @@ def plan_prices(
     margin: float,
     shifts: np.ndarray,
     need: np.ndarray,
-    prices: np.ndarray,
+    planned: np.ndarray,
+    padded: np.ndarray,
 ) -> None:
-    """Move `prices` to those that gather `need` from this step on, one constraint at a time."""
+    """Move the `planned` prices to those that gather `need` from this step on, one at a time.
+
+    The `padded` prices also gather the margin. They start from the planned ones at every step, or
+    a floor and a cap that leave no room for a margin would bid each other up without end.
+    """
     curve = np.empty((3, forecast.grids.shape[1]))
-    for _ in range(8 if step == 0 else 2):
-        for j in range(len(need)):
-            _write_curve(rules, forecast, step, margin, j, shifts, prices, curve)
-            prices[j] = price_at(curve, need[j])
+    for prices, kept, sweeps in ((planned, 0.0, 8 if step == 0 else 2), (padded, margin, 3)):
+        assign(prices, planned)
+        for _ in range(sweeps):
+            for j in range(len(need)):
+                _write_curve(rules, forecast, step, kept, j, shifts, prices, curve)
+                prices[j] = price_at(curve, need[j])
 
 
 @compiled
@@ -74,6 +81,7 @@ def _write_curve(
     before, after = forecast.variance_to_come[slot], forecast.variance_to_come[slot + 1]
     reserve = margin * np.sqrt((1 - into) * before[constraint, 0] + into * after[constraint, 0])
     doubt = np.sqrt((1 - into) * before[constraint, 1] + into * after[constraint, 1])
+    doubt *= margin > 0
     loss = 0.0
     for knot in range(len(grid)):
         price = curve[_PRICE, knot] = min(max(grid[knot] - shift, 0.0), cost) if knot else 0.0
