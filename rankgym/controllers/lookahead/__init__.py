@@ -21,9 +21,9 @@ from rankgym.tasks.task import Task
 
 
 class Lookahead(Controller):
-    # margin: exposure kept in hand, in standard deviations of what is still to come.
+    # margin: exposure kept in hand, in standard deviations of the last few steps' exposure.
     # evidence: the z-score that a departure from the forecast must pass before it counts.
-    defaults = {"margin": 0.7, "evidence": 2.0, "use_dev": True}
+    defaults = {"margin": 0.8, "evidence": 2.0, "use_dev": True}
     priced = True
 
     def check_params(self) -> None:

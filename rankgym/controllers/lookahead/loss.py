@@ -17,6 +17,7 @@ from rankgym.controllers.lookahead.forecast import (
 from rankgym.solvers.rules import Rules, assign
 
 _NEED, _PRICE, _LOSS = range(3)
+_LAST_STEPS = 6
 _SUREST = 3.0  # standard deviations
 
 
@@ -80,6 +81,8 @@ def _write_curve(
     slot, into = slot_at(forecast, elapsed)
     before, after = forecast.variance_to_come[slot], forecast.variance_to_come[slot + 1]
     reserve = margin * np.sqrt((1 - into) * before[constraint, 0] + into * after[constraint, 0])
+    # Feedback absorbs all but the last steps' noise, and a larger reserve would only bias the pace.
+    reserve *= min(1.0, np.sqrt(_LAST_STEPS / max(rules.horizon - step, 1)))
     doubt = np.sqrt((1 - into) * before[constraint, 1] + into * after[constraint, 1])
     doubt *= margin > 0
     loss = 0.0
