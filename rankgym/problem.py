@@ -72,6 +72,18 @@ class Problem:
         same = has_unavailable == self.has_unavailable
         return self if same else replace(self, has_unavailable=has_unavailable)
 
+    def difference_from(self, other: "Problem") -> str | None:
+        """The first field that makes `other` another problem. Costs and names may differ."""
+        for name in ("weights", "targets", "utility_weights", "exposure_weights"):
+            mine, theirs = getattr(self, name), getattr(other, name)
+            if mine.shape != theirs.shape or not np.allclose(mine, theirs, rtol=1e-9, atol=0):
+                return name
+        for name in ("horizon", "normalised", "impact", "items"):
+            mine, theirs = getattr(self, name), getattr(other, name)
+            if mine != theirs and None not in (mine, theirs):
+                return name
+        return None
+
     def best_ranking(self, relevance: ArrayLike, prices: ArrayLike) -> np.ndarray:
         """Item indices, best first, that maximise `utility + prices . exposure`."""
         relevance, prices = kernel_input(relevance), kernel_input(prices)

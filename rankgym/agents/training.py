@@ -10,29 +10,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import stable_baselines3 as sb3
 import torch
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecNormalize
 from tqdm import tqdm
 
 from rankgym.agents.agent import Agent, holds_agent
+from rankgym.agents.checkpoints import KeepBest
 from rankgym.checks import check_count, check_known
 from rankgym.envs.aids import reference_prices
 from rankgym.envs.game import observe
 from rankgym.envs.sb3 import RankingVecEnv
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.unwrap import unwrap
-from rankgym.evaluation.episodes import dev_scores
 from rankgym.recipes import Recipe
 from rankgym.tasks.build import build_task
 from rankgym.tasks.settings import anchor_paths, expand
 from rankgym.tasks.task import Task
 
-_CHECKPOINTS = 20
 _TRAINING_COST = 6  # times the prices that clear the training data
 
 
@@ -55,13 +52,7 @@ def train(
     """
     recipe = Recipe(algo, action, steps, plain, hyperparameters or {})
     check_count("seed", seed, least=0)
-    algorithm = getattr(sb3, algo.upper())
-    settable = set(inspect.signature(algorithm).parameters) - {"policy", "env", "seed", "device"}
-    check_known(f"hyperparameter of {algo}:", recipe.hyperparameters, settable)
-    for name, value in recipe.hyperparameters.items():
-        default = inspect.signature(algorithm).parameters[name].default
-        if isinstance(value, str) and not isinstance(default, str | None):
-            raise ValueError(f"the hyperparameter {name} cannot be the text {value!r}")
+    _check_hyperparameters(recipe)
     if out is not None:
         if holds_agent(Path(out)):
             raise FileExistsError(
@@ -86,6 +77,15 @@ def train(
     if out is not None:
         agent.save(out)
     return agent
+
+
+def _check_hyperparameters(recipe: Recipe) -> None:
+    parameters = inspect.signature(getattr(sb3, recipe.algo.upper())).parameters
+    settable = set(parameters) - {"policy", "env", "seed", "device"}
+    check_known(f"hyperparameter of {recipe.algo}:", recipe.hyperparameters, settable)
+    for name, value in recipe.hyperparameters.items():
+        if isinstance(value, str) and not isinstance(parameters[name].default, str | None):
+            raise ValueError(f"the hyperparameter {name} cannot be the text {value!r}")
 
 
 def _learn(task: Task, recipe: Recipe, seed: int, bar: tqdm) -> Agent:
@@ -122,7 +122,7 @@ def _learn(task: Task, recipe: Recipe, seed: int, bar: tqdm) -> Agent:
     )
     agent.model = model
     dev = RankingConstraintEnv(task=task, split="dev")
-    keeper = _KeepBest(agent, env, native, dev, recipe.total_steps, bar)
+    keeper = KeepBest(agent, env, native, dev, recipe.total_steps, bar)
     model.learn(recipe.total_steps, callback=keeper)
     return agent
 
@@ -141,58 +141,6 @@ class _StaggeredEnv(RankingVecEnv):
         dynamics.game.gathered[:] = np.outer(steps / problem.horizon, problem.targets)
         observe(dynamics.game)
         return dynamics.observations()
-
-
-class _KeepBest(BaseCallback):
-    """Scores the agent on dev now and then, stops at the step budget, and restores the best."""
-
-    def __init__(
-        self,
-        agent: Agent,
-        env: VecNormalize,
-        native: RankingVecEnv,
-        dev: RankingConstraintEnv,
-        total_steps: int,
-        bar: tqdm,
-    ) -> None:
-        super().__init__()
-        self.agent, self.env, self.dev, self.bar = agent, env, dev, bar
-        self.dynamics, self.total_steps = native.vector.dynamics, total_steps
-        self.curve: list[dict[str, float]] = []
-
-    def _on_step(self) -> bool:
-        self.bar.update(self.env.num_envs)
-        last = self.num_timesteps + self.env.num_envs > self.total_steps
-        if last or self.num_timesteps >= len(self.curve) * self.total_steps / _CHECKPOINTS:
-            self._score()
-        return not last
-
-    def _score(self) -> None:
-        agent, scale = self.agent, self.dynamics.game.price_scale
-        statistics: Any = getattr(self.env, "obs_rms", None)
-        agent.learned = {
-            "mean": np.array(statistics.mean if statistics else 0.0),
-            "spread": np.array(np.sqrt(statistics.var + self.env.epsilon) if statistics else 1.0),
-            "clip": np.array(self.env.clip_obs if statistics else np.inf),
-            "centre": scale.centre,
-            "ceiling": scale.ceiling,
-            "reach": np.array(self.dynamics.residual_reach),
-        }
-        scores = dev_scores(agent, self.dev)
-        if all(scores["objective"] > point["objective"] for point in self.curve):
-            self.best = (
-                copy.deepcopy(self.model.policy.state_dict()),
-                agent.learned,
-                self.num_timesteps,
-            )
-            self.bar.set_postfix_str(f"best dev regret {scores['regret']:.3g}")
-        self.curve.append({"steps": self.num_timesteps, **scores})
-
-    def _on_training_end(self) -> None:
-        weights, self.agent.learned, best_at = self.best
-        self.model.policy.load_state_dict(weights)
-        self.agent.params |= {"steps": self.num_timesteps, "best_at": best_at}
-        self.agent.curve = pd.DataFrame(self.curve)
 
 
 @contextmanager

@@ -50,7 +50,6 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Score policies against the oracle on TASK: a name or a .toml file.  [default: KuaiRecSim]"""
-    import numpy as np
 
     from rankgym.checks import check_known
     from rankgym.envs.single import RankingConstraintEnv
@@ -66,14 +65,7 @@ def evaluate(
     check_outputs(keywords, table=out, plot=plot, controller=save)
     env = RankingConstraintEnv(**keywords, split=split, action=action)
     if not chosen:
-        found = {name: find_policy(name, Path()) for name in default_policies(env.task)} | found
-        if "logged" in found:
-            try:
-                rows = np.arange(len(env.task.splits[split]))[None]
-                found["logged"](env).outcome(env.task, split, rows)
-            except ValueError as error:
-                click.echo(f"Leaving out logged: {error}", err=True)
-                del found["logged"]
+        found = {name: find_policy(name, Path()) for name in default_policies(env)} | found
     settings = assignments(params)
     check_known(
         "--param",

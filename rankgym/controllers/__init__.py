@@ -6,7 +6,8 @@ from typing import Any
 import gymnasium as gym
 
 from rankgym.checks import check_known
-from rankgym.controllers.base import Controller, Lottery
+from rankgym.controllers.actions import Lottery
+from rankgym.controllers.base import Controller
 from rankgym.controllers.cost_aware import CostAware
 from rankgym.controllers.fixed_price import FixedPrice
 from rankgym.controllers.logged import Logged

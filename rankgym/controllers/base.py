@@ -1,15 +1,15 @@
-"""What all controllers share: settings, memory, and turning a decision into an env's action."""
+"""What all controllers share: settings, tuning, memory, and Stable-Baselines3's `predict`."""
 
 import copy
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from rankgym.checks import check_count, check_known
-from rankgym.compiled import compiled
+from rankgym.controllers.actions import Lottery, as_action
 from rankgym.controllers.files import write_controller
 from rankgym.controllers.tuning import race, replay_in_one_batch, replay_one_by_one
 from rankgym.envs.aids import PriceScale, encode_prices
@@ -19,13 +19,6 @@ from rankgym.problem import Problem
 from rankgym.tasks.task import Task
 
 Params = dict[str, Any]
-
-
-class Lottery(NamedTuple):
-    """A few rankings for each episode. The first is the one to play if there is no draw."""
-
-    rankings: np.ndarray  # (batch, members, n)
-    probabilities: np.ndarray  # (batch, members)
 
 
 class Controller:
@@ -129,18 +122,8 @@ class Controller:
     def for_env(self, env: Any) -> Self:
         """This controller, giving the actions of another env. Only the cost may differ there."""
         mine, theirs = self.problem, unwrap(env).problem
-        for part in (
-            "horizon",
-            "items",
-            "weights",
-            "targets",
-            "utility_weights",
-            "exposure_weights",
-            "normalised",
-            "impact",
-        ):
-            if not _alike(getattr(mine, part), getattr(theirs, part)):
-                raise ValueError(f"this policy was made for other settings than the env's: {part}")
+        if part := mine.difference_from(theirs):
+            raise ValueError(f"this policy was made for other settings than the env's: {part}")
         other = copy.copy(self)
         other.problem = mine.with_flags(theirs.has_unavailable)
         other._adopt_actions(unwrap(env))
@@ -162,19 +145,7 @@ class Controller:
                     "use action='scores', 'ranking' or 'matrix'"
                 )
             return encode_prices(self._price_scale, memory[:, : self.problem.n_constraints])
-        if self.action == "matrix":
-            if not isinstance(decision, Lottery):
-                decision = Lottery(decision[:, None], np.ones((len(decision), 1)))
-            return _as_matrices(decision)
-        if isinstance(decision, Lottery):
-            rankings, chances = decision
-            draws = np.zeros(len(chances)) if deterministic else self.rng.random(len(chances))
-            decision = _draw(rankings, chances, draws)
-        if self.action == "ranking":
-            return decision
-        scores = np.empty(decision.shape, np.float32)
-        _write_scores(decision, scores)
-        return scores
+        return as_action(decision, self.action, None if deterministic else self.rng)
 
     def _tuned(self, task: Task, seed: int) -> Params:
         given = {name: value for name, value in self.params.items() if value is not None}
@@ -189,49 +160,3 @@ class Controller:
 
         replay = replay_in_one_batch if self.settings_in_memory else replay_one_by_one
         return candidates[race([variant(params) for params in candidates], task, replay, seed)]
-
-
-def _alike(mine: Any, theirs: Any) -> bool:
-    if isinstance(mine, np.ndarray):
-        return mine is theirs or (mine.shape == theirs.shape and np.allclose(mine, theirs, 1e-9, 0))
-    return mine == theirs or None in (mine, theirs)
-
-
-def _as_matrices(lottery: Lottery) -> np.ndarray:
-    count, _, size = lottery.rankings.shape
-    matrices = np.zeros((count, size, size))
-    episodes, positions = np.arange(count)[:, None], np.arange(size)
-    for rankings, chances in zip(
-        lottery.rankings.swapaxes(0, 1), lottery.probabilities.T, strict=True
-    ):
-        matrices[episodes, rankings, positions] += chances[:, None]
-    return np.minimum(matrices, 1.0, out=matrices)
-
-
-@compiled
-def _draw(rankings: np.ndarray, chances: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    drawn = np.empty((len(rankings), rankings.shape[2]), np.int64)
-    for row in range(len(rankings)):
-        chosen, passed = 0, 0.0
-        for member in range(rankings.shape[1]):
-            if chances[row, member] > 0 and passed <= draws[row]:
-                chosen = member
-            passed += chances[row, member] if chances[row, member] >= 0 else np.inf
-        if not abs(passed - 1) < 1e-6:
-            raise ValueError("decide returned a lottery whose probabilities are not a distribution")
-        for position in range(rankings.shape[2]):
-            drawn[row, position] = rankings[row, chosen, position]
-    return drawn
-
-
-@compiled
-def _write_scores(rankings: np.ndarray, scores: np.ndarray) -> None:
-    count, size = rankings.shape
-    for row in range(count):
-        for item in range(size):
-            scores[row, item] = 2.0
-        for position in range(size):
-            item = rankings[row, position]
-            if not 0 <= item < size or scores[row, item] != 2.0:
-                raise ValueError("decide returned a ranking that is not a permutation")
-            scores[row, item] = 1 - position * (2 / size)

@@ -12,10 +12,13 @@ class Logged(Replay):
     def learn(self, task: Task) -> dict[str, np.ndarray]:
         if not task.logged:
             raise ValueError("'logged' needs a long table with a position column")
+        for split, contexts in task.splits.items():
+            _logged_rankings(task, split, np.arange(len(contexts)))
         return {}
 
     def outcome(self, task: Task, split: str, rows: np.ndarray) -> Rollout:
-        self.learn(task)
+        if task is not self.env.task:
+            self.learn(task)
         shown, places = np.unique(rows, return_inverse=True)
         rankings = _logged_rankings(task, split, shown)
         utility, exposure = task.problem.measure(task.splits[split][shown], rankings)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from rankgym.compiled import compiled
-from rankgym.controllers.base import Controller, Lottery
+from rankgym.controllers.actions import Lottery
+from rankgym.controllers.base import Controller
 from rankgym.observations import Situation, remaining_need
 from rankgym.solvers.hinge import solve_hinge
 from rankgym.solvers.members import write_members

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from rankgym.controllers.base import Lottery
+from rankgym.controllers.actions import Lottery
 from rankgym.controllers.replay import Replay
 from rankgym.envs.rollout import Rollout
 from rankgym.observations import Situation
@@ -27,7 +27,9 @@ class Oracle(Replay):
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Lottery:
         rows, step = self.episode_rows(situation), situation.step[0]
-        if step == 0 or not len(self._rows) or not np.array_equal(rows[-32:], self._rows[-32:]):
+        # In mid-episode the last rows tell episodes apart, and comparing all would be quadratic.
+        compared = slice(-32 if step else 0, None)
+        if not np.array_equal(rows[compared], self._rows[compared]):
             self._rows = rows.copy()
             self._plan = _solve(self.env.task, self.env.options.split, rows)
             _, exposure = self._plan.outcome

@@ -11,6 +11,7 @@ import numpy as np
 from rankgym.controllers.base import Controller
 from rankgym.controllers.replay import Replay
 from rankgym.envs.game import UTILITY
+from rankgym.envs.options import Options
 from rankgym.envs.rollout import Act, Rollout, acting, play
 from rankgym.envs.single import RankingConstraintEnv
 
@@ -37,14 +38,7 @@ def roll_out(
         return policy.outcome(task, options.split, rows)
     wrapped = _changed_by_wrappers(env)
     if isinstance(policy, Controller):
-        if not wrapped:
-            # A ranking is the same in any form, so take the quickest. Prices may meet a ceiling.
-            kept = options.action == "matrix" or (
-                options.action == "prices" and policy.plays_prices
-            )
-            options = replace(
-                options, action=options.action if kept else "ranking", pacing=False, residual=False
-            )
+        options = options if wrapped else _quickest_form(policy, options)
         policy = policy.for_env(env if wrapped else inner.variant(**vars(options)))
         policy.rng = np.random.default_rng([seed, 1])
 
@@ -77,6 +71,13 @@ def seconds_per_decision(policy: Any, env: RankingConstraintEnv) -> float:
             total += time.perf_counter() - started
             observation, *_ = env.step(action)
     return total / env.problem.horizon
+
+
+def _quickest_form(controller: Controller, options: Options) -> Options:
+    """A ranking is the same in any form. Lotteries are not, and prices may meet a ceiling."""
+    kept = ("matrix", "prices") if controller.plays_prices else ("matrix",)
+    action = options.action if options.action in kept else "ranking"
+    return replace(options, action=action, pacing=False, residual=False)
 
 
 def _with_predict(policy: Any) -> Any:

@@ -13,13 +13,19 @@ from rankgym import controllers
 from rankgym.checks import check_known
 from rankgym.envs.options import Options
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.tasks.task import Task
 
 _AIDS = ("reward", "pacing", "residual", "price_scale", "resample")
 
 
-def default_policies(task: Task) -> list[str]:
-    return [name for name in controllers.REGISTRY if name != "logged" or task.logged]
+def default_policies(env: RankingConstraintEnv) -> list[str]:
+    """Every controller; `logged` only where the data supports it."""
+    try:
+        controllers.make("logged", env)
+    except ValueError as error:
+        if env.task.logged:
+            print(f"Leaving out logged: {error}", file=sys.stderr)
+        return [name for name in controllers.REGISTRY if name != "logged"]
+    return list(controllers.REGISTRY)
 
 
 def find_policy(name: str, folder: Path) -> Any:

@@ -1,0 +1,26 @@
+"""Files that earlier releases wrote still open. Add a folder for each format; never edit one."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import splits
+
+import rankgym
+
+FORMAT_1 = Path(__file__).parent / "1"
+
+
+@pytest.mark.parametrize(
+    ("name", "exposure"), [("lookahead", [22.4, 26.816667]), ("cost-aware", [23.433333, 27.566667])]
+)
+def test_a_controller_saved_in_mid_period_finishes_it(name, exposure):
+    ranker = rankgym.load_controller(FORMAT_1 / f"{name}.npz")
+    for scores in splits(seed=5)["test"][10:]:
+        ranker.rank(scores)
+    assert ranker.exposure == pytest.approx(exposure)
+
+
+def test_a_benchmarks_folder_gives_its_report(cli):
+    assert cli("report", FORMAT_1 / "benchmark", "--out", "out")[0] == 0
+    assert pd.read_csv("out/leaderboard.csv")["regret"][0] == pytest.approx(26.066716)
