@@ -123,7 +123,7 @@ def episode_figure(
         for policy, table in (prices or {}).items():
             # Prices that jump at every step go faint, or they would hide the others.
             jumpy = table[group].diff().abs().median() > 0.2 * table[group].mean()
-            look = {"linewidth": 0.5, "alpha": 0.25, "zorder": 1} if jumpy else {"linewidth": 1.2}
+            look = {"linewidth": 0.7, "alpha": 0.35, "zorder": 1} if jumpy else {"linewidth": 1.2}
             axes[2].plot(table[group], **look, **styles[policy])
         if prices:
             _zoom(axes[2], [table[group] for table in prices.values()], quantile=0.9)
@@ -193,4 +193,6 @@ def _zoom(axes: Axes, lines: Iterable[pd.Series], quantile: float = 1.0) -> None
 def _legend(figure: Figure, policies: Iterable[str], styles: Styles) -> None:
     shown = [policy for policy in styles if policy in set(policies)]
     lines = [Line2D([], [], **styles[policy]) for policy in shown]
-    figure.legend(lines, shown, loc="outside lower center", ncols=min(len(shown), 5))
+    figure.legend(
+        lines, shown, loc="outside lower center", ncols=len(shown) if len(shown) < 7 else 5
+    )

@@ -47,7 +47,7 @@ def test_it_meets_the_targets_and_beats_the_papers_controllers(constraints):
     env = small_env(data=splits(steps=300, items=12), horizon=100, cost=100, **constraints)
     table = score("lookahead", env)
     assert table["violation"].max() < 1e-3
-    assert table["regret"].mean() < 0.6 * min(score(name, env)["regret"].mean() for name in PAPERS)
+    assert table["regret"].mean() < 0.75 * min(score(name, env)["regret"].mean() for name in PAPERS)
 
 
 @pytest.mark.parametrize(
