@@ -1,47 +1,31 @@
-"""PPO-Lagrangian on `info["costs"]`: `python lagrangian_agent.py [STEPS]`.
+"""A Lagrangian agent on `info["costs"]`.
 
-The agent earns utility less `multipliers . costs`. The multipliers rise while exposure runs behind
-an even pace, so the targets are met on average over episodes, but not in each one.
+It maximises utility less `multipliers . costs`, and raises the multipliers while exposure runs
+behind an even pace. So it meets the targets on average over training episodes, but not in each.
 """
-
-import sys
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import VecEnvWrapper
 
 import rankgym
-from rankgym.envs.sb3 import RankingVecEnv
 
 TASK = "RankConstraint-KuaiRecSim-v0"
-PLAY = {"action": "prices", "max_price": 0.6, "pacing": "only"}
+MAX_PRICE, RATE, STEPS = 1.0, 0.02, 1000
 
 
-class Lagrangian(VecEnvWrapper):
-    def __init__(self, envs: RankingVecEnv, rate: float = 0.002) -> None:
-        super().__init__(envs)
-        self.rate = rate
-        self.multipliers = np.zeros(envs.get_attr("problem")[0].n_constraints)
-
-    def reset(self) -> np.ndarray:
-        return self.venv.reset()
-
-    def step_wait(self):
-        observations, utilities, dones, infos = self.venv.step_wait()
-        costs = np.array([info["costs"] for info in infos])
-        rewards = utilities - costs @ self.multipliers
-        self.multipliers = np.maximum(self.multipliers + self.rate * costs.mean(axis=0), 0)
-        return observations, rewards - rewards.mean(), dones, infos
+def act(multipliers: np.ndarray) -> np.ndarray:
+    """Pricing exposure at the multipliers maximises that reward. A learner could do this part."""
+    return 2 * multipliers / MAX_PRICE - 1
 
 
-steps = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000
-envs = Lagrangian(RankingVecEnv(TASK, num_envs=64, reward="utility", **PLAY))
-# With the targets priced in, each step stands alone, so there is nothing to discount.
-settings = {"gamma": 0.0, "n_steps": 64, "batch_size": 1024, "n_epochs": 2}
-model = PPO("MlpPolicy", envs, policy_kwargs={"log_std_init": -1.5}, seed=0, **settings)
-model.learn(steps)
+envs = gym.make_vec(TASK, 64, action="prices", max_price=MAX_PRICE, reward="utility")
+envs.reset(seed=0)
+multipliers = np.zeros(envs.single_action_space.shape)
+for _ in range(STEPS):
+    *_, infos = envs.step(np.tile(act(multipliers), (envs.num_envs, 1)))
+    multipliers = np.clip(multipliers + RATE * infos["costs"].mean(axis=0), 0, MAX_PRICE)
 
-table = rankgym.evaluate(model, gym.make(TASK, split="test", **PLAY))
-print(f"multipliers {envs.multipliers.round(3)}")
+env = gym.make(TASK, split="test", action="prices", max_price=MAX_PRICE)
+table = rankgym.evaluate(lambda observation: act(multipliers), env, episodes=5)
+print(f"multipliers {multipliers.round(2)}")
 print(f"violation {table['violation'].mean():.2f}, regret {table['regret'].mean():.2f}")

@@ -54,5 +54,6 @@ for _id, _keywords in {GENERIC_ID: {}, **{env_id(name): {"task": name} for name 
         _id,
         entry_point="rankgym.envs.single:RankingConstraintEnv",
         vector_entry_point="rankgym.envs.vector:RankingConstraintVectorEnv",
+        order_enforce=False,  # The env checks that itself, and each wrapper costs 5% of a step.
         kwargs=_keywords,
     )

@@ -50,11 +50,11 @@ def test_every_keyword_is_in_the_manual():
     [
         ("plain_loop", r"objective: 18\d\d\."),
         ("ppo_vs_controllers", r"ppo +regret \d+.*lookahead +regret 0\."),
-        ("lagrangian_agent", r"multipliers \[.*[1-9].*regret \d+"),
+        ("lagrangian_agent", r"multipliers \[0.0[789] 0.3[23]\]"),
     ],
 )
 def test_example(name, printed, monkeypatch, capsys):
-    if name != "plain_loop":
+    if name == "ppo_vs_controllers":
         pytest.importorskip("stable_baselines3")
     monkeypatch.setattr(sys, "argv", [name, "9000"])
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"))

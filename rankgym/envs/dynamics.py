@@ -61,16 +61,16 @@ class Dynamics:
                 f"a {self.action!r} action must have shape {batch + self.action_shape}, "
                 f"not {actions.shape}"
             )
-        if actions.dtype.kind not in "biuf":
+        ready = actions.dtype is _FLOAT32 and actions.flags.carray
+        if not ready and actions.dtype.kind not in "biuf":
             raise ValueError(f"an action must hold numbers, not {actions.dtype}")
         if not batch:
             actions = actions[None]
         if self.action == "scores":
             if self.residual_reach:
                 relevance = self.game.observations[:, : actions.shape[1]]
-                actions = relevance + self.residual_reach * actions.astype(float)
+                actions, ready = relevance + self.residual_reach * actions.astype(float), False
             # Float64 scores stay float64: rounding them would make ties.
-            ready = actions.dtype is _FLOAT32 and actions.flags.carray
             game.play_scores(self.game, actions if ready else kernel_input(actions))
         elif self.action == "prices":
             game.play_prices(self.game, kernel_input(actions))

@@ -127,4 +127,6 @@ class RankingConstraintEnv(gym.Env[np.ndarray, np.ndarray]):
         return {name: value for name, value in vars(self).items() if name != "_outputs"}
 
     def render(self) -> Any:
+        if self._episodes is None:
+            raise gym.error.ResetNeeded("no episode has begun; call reset() before render()")
         return render(self.render_mode, self.problem, self.dynamics.game, 0)

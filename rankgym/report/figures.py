@@ -118,7 +118,7 @@ def episode_figure(
             axes[0].plot(table[group], linewidth=1.2, **styles[policy])
             axes[1].plot(lags[policy], linewidth=1.2, **styles[policy])
         axes[0].axhline(targets[group], color="grey", linestyle=":")
-        axes[0].set_title(f"group {group} (dotted: its target)")
+        axes[0].set_title(f"group {group}" if group.isdigit() else group)
         _zoom(axes[1], lags.values())
         for policy, table in (prices or {}).items():
             # Prices that jump at every step go faint, or they would hide the others.
@@ -129,7 +129,7 @@ def episode_figure(
             _zoom(axes[2], [table[group] for table in prices.values()], quantile=0.9)
         axes[-1].set_xlabel("step")
     for axes, label in zip(
-        grid[:, 0], ("exposure so far", "lead on an even pace", "price"), strict=False
+        grid[:, 0], ("exposure (dotted: target)", "lead on an even pace", "price"), strict=False
     ):
         axes.set_ylabel(label)
     _legend(figure, gathered, styles)

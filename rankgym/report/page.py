@@ -29,8 +29,10 @@ def write_report(results: Results, folder: Path) -> pd.DataFrame:
     styles = figures.policy_styles(results.episodes["policy"])
     stems: set[str] = set()
 
-    def picture(name: str, caption: str, figure: Figure) -> dict[str, str]:
-        stem = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:80]
+    def picture(title: str, kind: str, caption: str, figure: Figure) -> dict[str, str]:
+        if title:
+            figure.suptitle(title, parse_math=False)
+        stem = re.sub(r"[^a-z0-9]+", "-", f"{title} {kind}".lower()).strip("-")[:80]
         stems.add(stem := f"{stem}-{len(stems)}" if stem in stems else stem)
         for suffix in ("png", "pdf"):
             figures.save_figure(figure, folder / "figures" / f"{stem}.{suffix}")
@@ -53,13 +55,13 @@ def write_report(results: Results, folder: Path) -> pd.DataFrame:
                 "boards": {
                     cost: rows.drop(columns="cost").to_dict("records") for cost, rows in boards
                 },
-                "figures": [picture(f"{task} {name}", *rest) for name, *rest in drawn],  # type: ignore[arg-type]
+                "figures": [picture(task, *each) for each in drawn],
             }
         )
     overview = None
     if (board["policy"] != "oracle").any():
         figure = figures.regret_figure(pd.concat(featured), styles)
-        overview = picture("regret", "Regret with 95% intervals. Lower is better.", figure)
+        overview = picture("", "regret", "Regret with 95% intervals. Lower is better.", figure)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("rankgym.report", "."), autoescape=True
     )

@@ -165,8 +165,10 @@ def test_a_lottery_must_place_unavailable_items_last():
         env.step(np.full((6, 6), 1 / 6))
 
 
-def test_a_step_after_the_end_is_refused():
+def test_a_step_before_the_start_or_after_the_end_is_refused():
     env = small_env()
+    with pytest.raises(gym.error.ResetNeeded, match="no episode has begun"):
+        env.step(np.zeros(6))
     random_episode(env)
     with pytest.raises(gym.error.ResetNeeded, match="episode has ended"):
         env.step(np.zeros(6))

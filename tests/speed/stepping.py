@@ -68,9 +68,7 @@ def vector():
         episode, actions = native(count, n_items=items)
         ours, peer = seconds(episode, cycling(np.argsort, actions))
         goal = 1 if (count, items) == (1024, 50) else None
-        yield Row(
-            f"{count:,} envs, {items:,} items, scores", ours / 284, "`np.argsort`", peer, goal
-        )
+        yield Row(f"{count:,} x {items:,} items, scores", ours / 284, "`np.argsort`", peer, goal)
     ours, peer = seconds(native(1024)[0], native(1024, 8, vectorization_mode="sync")[0])
     yield Row("1,024 envs, scores", ours / 284, "`SyncVectorEnv`", peer / 8, 10)
     task = gym.make(SIM).unwrapped.task

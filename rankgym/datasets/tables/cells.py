@@ -53,7 +53,8 @@ def read_numbers(
         decimal, marked = (",", commas) if commas.any() else (".", points)
         thousands = rf"\s*{_GROUPED.format(mark=decimal, other=_OTHER_MARK[decimal])}\s*"
         doubtful = marked.any() and (decimal == "," or sep == ";")
-        if doubtful and cells[marked].str.fullmatch(thousands).all():
+        parts = (cells[:end][marked[:end]] for end in (1000, None))  # A few usually settle it.
+        if doubtful and all(part.str.fullmatch(thousands).all() for part in parts):
             raise ValueError(
                 f"{place(marked)} could have a decimal mark or a thousands mark; "
                 "set the dialect's decimal to '.' or ','"
