@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rankgym import __version__
+from rankgym.catalog import DEFAULT_TASK
 from rankgym.checks import check_count, check_known, check_number, listing
 from rankgym.controllers import Controller
 from rankgym.envs.options import OPTIONS, Options
@@ -21,8 +22,14 @@ from rankgym.tasks.build import build_task
 from rankgym.tasks.settings import anchor_paths, read_toml
 from rankgym.tasks.task import Task
 
-DEFAULT = Path(__file__).with_name("default.toml")
-_DEFAULTS = {"costs": [None], "seeds": [0], "episodes": 20, "episode_seed": 0, "action": "scores"}
+_QUICK = Path(__file__).with_name("default.toml")
+_DEFAULTS: dict[str, Any] = {
+    "costs": [None],
+    "seeds": [0],
+    "episodes": 20,
+    "episode_seed": 0,
+    "action": "scores",
+}
 _ENV_OPTIONS = set(OPTIONS) - {"split", "render_mode"}
 
 
@@ -60,8 +67,28 @@ class Job:
     policy: Any  # as `find_policy` gives it; None for an algorithm
 
 
+def is_experiment(path: Path) -> bool:
+    """Whether `path` is an experiment's file, and not a task's."""
+    return path.suffix.lower() == ".toml" and bool({"tasks", "policies"} & set(read_toml(path)))
+
+
 def read_experiment(path: Path) -> list[Job]:
-    experiment: dict[str, Any] = _DEFAULTS | read_toml(path)
+    return _jobs(_DEFAULTS | read_toml(path), path)
+
+
+def default_experiment(task: dict[str, Any]) -> list[Job]:
+    """The quick benchmark. Given a task's keywords, it runs on that task, at that task's cost."""
+    experiment = _DEFAULTS | read_toml(_QUICK)
+    if task:
+        task = task if {"task", "data"} & set(task) else {"task": DEFAULT_TASK} | task
+        experiment |= {"tasks": [anchor_paths(task, Path.cwd())], "costs": [None]}
+        experiment["policies"] = [
+            entry | {"costs": [None]} for entry in _entries(experiment, "policies", "policy")
+        ]
+    return _jobs(experiment, _QUICK)
+
+
+def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
     check_known(f"setting in {path}:", experiment, [*_DEFAULTS, "tasks", "policies"])
     check_count("episodes", experiment["episodes"])
     check_count("episode_seed", experiment["episode_seed"], least=0)

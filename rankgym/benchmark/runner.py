@@ -5,16 +5,16 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from rankgym.benchmark.experiment import read_experiment
+from rankgym.benchmark.experiment import Job
 from rankgym.benchmark.store import Store
 from rankgym.benchmark.workers import run_locally, run_on_cluster
 
 
 def run_benchmark(
-    experiment: Path, folder: Path, workers: int | None = None, scheduler: str | None = None
+    jobs: list[Job], folder: Path, workers: int | None = None, scheduler: str | None = None
 ) -> int:
     """Store each missing run in `folder` as it finishes. Returns how many failed."""
-    jobs, store = read_experiment(experiment), Store(folder)
+    store = Store(folder)
     store.begin([job.run.key for job in jobs])
     pending = [job for job in jobs if not store.has(job.run.key)]
     if len(pending) < len(jobs):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rankgym.catalog import TASKS, env_id, find_task
+from rankgym.catalog import TASKS, env_id
 from rankgym.cli.task_options import task_keywords, task_options
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def fetch(names: tuple[str, ...], data: str | None) -> None:
 
     if data and len(names) != 1:
         raise ValueError("--data needs exactly one task")
-    for name in [*map(find_task, names)] or [name for name in TASKS if TASKS[name].downloaded]:
+    for name in names or [name for name in TASKS if TASKS[name].downloaded]:
         introduce(build_task(task=name, data=data))
     click.echo(f"Ready. Downloads and prepared arrays are kept in {data_folder()}")
 

@@ -50,27 +50,31 @@ def train(
     )
 
 
-@click.command()
-@click.argument("experiment", required=False, type=click.Path(True, dir_okay=False, path_type=Path))
+@click.command(options_metavar="[OPTIONS] [EXPERIMENT.toml] or")
+@task_options
 @click.option("--out", "-o", type=_FOLDER, help="[default: runs/EXPERIMENT]")
 @click.option("--jobs", "-j", type=click.IntRange(1), help="Local processes.  [default: all cores]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--report/--no-report", "with_report", default=True)
 def benchmark(
-    experiment: Path | None,
-    out: Path | None,
-    jobs: int | None,
-    scheduler: str | None,
-    with_report: bool,
+    out: Path | None, jobs: int | None, scheduler: str | None, with_report: bool, **options: Any
 ) -> None:
-    """Run EXPERIMENT, a .toml file, or a quick default. The same command resumes it."""
-    from rankgym.benchmark.experiment import DEFAULT
+    """Run an experiment file, or the quick default on TASK. The same command resumes it."""
+    from rankgym.benchmark.experiment import default_experiment, is_experiment, read_experiment
     from rankgym.benchmark.runner import run_benchmark
     from rankgym.benchmark.store import Store, episode_rows
     from rankgym.report.tables import write_table
 
-    out = out or Path("runs", experiment.stem if experiment else "benchmark")
-    failed = run_benchmark(experiment or DEFAULT, out, jobs, scheduler)
+    keywords = task_keywords(options, default={})
+    if is_experiment(path := Path(keywords.get("task", ""))):
+        if len(keywords) > 1:
+            raise ValueError(f"{path} sets its own tasks, so it takes no task options")
+        planned, name = read_experiment(path), path.stem
+    else:
+        planned = default_experiment(keywords)
+        name = Path(planned[0].run.task).stem if keywords else "benchmark"
+    out = out or Path("runs", name)
+    failed = run_benchmark(planned, out, jobs, scheduler)
     finished, _ = Store(out).results()
     if finished:
         write_table(episode_rows(finished), out / "results.csv")

@@ -84,7 +84,7 @@ def task_keywords(given: dict[str, Any], default: dict[str, Any] | None = None) 
     given |= others
     if "task" in given or "data" in given:
         return given
-    return override(default or {"task": DEFAULT_TASK}, given)
+    return override({"task": DEFAULT_TASK} if default is None else default, given)
 
 
 def assignments(texts: tuple[str, ...]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Tables as files and as text. Users' text stays text in each format."""
 
+import json
 import re
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def read_table(path: Path) -> pd.DataFrame:
     """Undo `write_table`."""
     try:
         if path.suffix.lower() == ".json":
-            return pd.read_json(path, dtype=False, convert_dates=False, precise_float=True)
+            return pd.DataFrame(json.loads(path.read_bytes()))
         types = dict.fromkeys(_TEXT_COLUMNS, str)
         table = pd.read_csv(
             path, dtype=types, keep_default_na=False, na_values=[""], index_col=False

@@ -187,6 +187,30 @@ def test_agents_are_trained_kept_and_reported(cli):
     assert pd.read_csv("a.csv")["objective"][0] == pytest.approx(row["objective"])
 
 
+def test_the_default_benchmark_runs_on_a_task_of_your_own(cli, monkeypatch):
+    Path("quick.toml").write_text('tasks = ["Shift"]\npolicies = [{policy="myopic", costs=[1]}]')
+    monkeypatch.setattr("rankgym.benchmark.experiment._QUICK", Path("quick.toml"))
+    options = "--cost", 3, "-j", 1, "--no-report"
+    cli("benchmark", "task.toml", *options)
+    cli(
+        "benchmark",
+        "--data",
+        "data.npz",
+        "--groups",
+        "1,2",
+        "--groups",
+        "2,3",
+        "--boost",
+        1.3,
+        *options,
+    )
+    by_file, by_options = (pd.read_csv(f"runs/{name}/results.csv") for name in ("task", "data"))
+    assert set(by_file["cost"]) == {3}
+    assert list(by_file["objective"]) == list(by_options["objective"])
+    assert "takes no task options" in cli("benchmark", "quick.toml", "--cost", 3)[2]
+    assert cli("fetch", "task.toml")[1].startswith("task: 24 steps")
+
+
 @pytest.mark.parametrize(
     ("policies", "rest", "cause"),
     [
