@@ -33,6 +33,9 @@ def group_weights(groups: Any, dataset: Dataset) -> tuple[tuple[str, ...], np.nd
     left_out = set(dataset.left_out)
     if items is None or not (from_table or left_out or any(name.isdigit() for name in items)):
         index = positions | index
+    # Spreadsheets change a header's case. That counts only where it tells two items apart.
+    fold: Any = str.casefold if len(set(map(str.casefold, index))) == len(index) else str
+    index = {fold(name): position for name, position in index.items()}
     weights = np.zeros((len(groups), n_items))
     for row, (name, members) in zip(weights, groups.items(), strict=True):
         if isinstance(members, str) or not isinstance(members, Iterable):
@@ -40,10 +43,10 @@ def group_weights(groups: Any, dataset: Dataset) -> tuple[tuple[str, ...], np.nd
         for member in members:
             if from_table and _spelling(member) in left_out:
                 continue
-            if _spelling(member) not in index:
+            if fold(_spelling(member)) not in index:
                 known = f"are {listing(items)}" if items else f"run from 0 to {n_items - 1}"
                 raise ValueError(f"unknown item {member!r} in group {name!r}; the items {known}")
-            row[index[_spelling(member)]] = 1.0
+            row[index[fold(_spelling(member))]] = 1.0
         if not row.any():
             raise ValueError(f"group {name!r} is empty")
     return tuple(map(str, groups)), weights

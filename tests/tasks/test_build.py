@@ -64,6 +64,12 @@ def test_an_integer_id_is_never_a_position():
         build_task(data=lettered, groups=pd.DataFrame({"item": [1], "group": ["x"]}), boost=1)
 
 
+@pytest.mark.parametrize(("names", "weights"), [("ABC", [0, 1, 0]), ("aBb", [0, 0, 1])])
+def test_case_counts_only_where_it_tells_items_apart(names, weights):
+    frame = pd.DataFrame(splits(items=3)["train"], columns=list(names))
+    assert build_task(data=frame, groups=[["b"]], boost=1).problem.weights.tolist() == [weights]
+
+
 def test_a_task_file_finds_its_data_and_yields_to_keywords():
     folder = Path("project")
     folder.mkdir()
