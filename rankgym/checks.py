@@ -2,8 +2,10 @@
 
 import difflib
 import math
+import os
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
+from pathlib import Path
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
@@ -29,6 +31,12 @@ def check_known(kind: str, names: Iterable[str], known: Collection[str]) -> None
             close = difflib.get_close_matches(str(name), known, n=1)
             hint = f"did you mean {close[0]!r}?" if close else f"known: {listing(known) or 'none'}"
             raise ValueError(f"unknown {kind} {name!r}; {hint}")
+
+
+def existing_path(path: str | os.PathLike[str]) -> Path:
+    if not (found := Path(path).expanduser()).exists():
+        raise FileNotFoundError(f"no such file or folder: {path}")
+    return found
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

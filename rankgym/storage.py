@@ -24,6 +24,11 @@ def atomic_write(path: Path) -> Iterator[BufferedWriter]:
         partial.unlink(missing_ok=True)
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_write(path) as file:
+        file.write(content)
+
+
 def check_format(path: Path, stored: dict[str, Any], known: int) -> None:
     if stored.get("format") != known:
         raise ValueError(

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from rankgym import __version__
-from rankgym.storage import atomic_write, check_format
+from rankgym.storage import check_format, write_bytes
 
 FORMAT = 1
 _INDEX = "experiment.json"
@@ -30,14 +30,12 @@ class Store:
 
     def put(self, key: str, result: dict[str, Any], agent_files: dict[str, bytes]) -> None:
         for name, content in agent_files.items():
-            with atomic_write(self.folder / "agents" / key / Path(name).name) as file:
-                file.write(content)
+            write_bytes(self.folder / "agents" / key / Path(name).name, content)
         self._write(self._path(key), result)
         self._failure(key).unlink(missing_ok=True)
 
     def put_failure(self, key: str, text: str) -> Path:
-        with atomic_write(self._failure(key)) as file:
-            file.write(text.encode())
+        write_bytes(self._failure(key), text.encode())
         return self._failure(key)
 
     def results(self) -> tuple[list[dict[str, Any]], int]:
@@ -58,8 +56,7 @@ class Store:
 
     @staticmethod
     def _write(path: Path, content: dict[str, Any]) -> None:
-        with atomic_write(path) as file:
-            file.write(json.dumps({"format": FORMAT, "version": __version__} | content).encode())
+        write_bytes(path, json.dumps({"format": FORMAT, "version": __version__} | content).encode())
 
     @staticmethod
     def _read(path: Path) -> dict[str, Any]:

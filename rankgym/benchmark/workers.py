@@ -17,9 +17,11 @@ from rankgym.extras import require
 
 
 def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:
-    def in_pool(batch: list[Job], size: int) -> Iterator[Outcome]:
+    def in_pool(batch: list[Job]) -> Iterator[Outcome]:
         # Memory maps would make the arrays read-only, which compiles everything again.
-        pool = joblib.Parallel(size, return_as="generator_unordered", max_nbytes=None, batch_size=1)
+        pool = joblib.Parallel(
+            workers, return_as="generator_unordered", max_nbytes=None, batch_size=1
+        )
         return pool(joblib.delayed(execute)(job.run, job.task, _pickled(job)) for job in batch)
 
     # joblib replaces a worker whose memory has grown, as it does on importing torch. No harm done.
@@ -28,7 +30,7 @@ def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:
     workers = workers or joblib.cpu_count()
     while left:
         try:
-            for outcome in in_pool(list(left.values()), workers):
+            for outcome in in_pool(list(left.values())):
                 del left[outcome.run.key]
                 yield outcome
         except TerminatedWorkerError:
@@ -36,7 +38,7 @@ def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:
             for key in list(left)[: 2 * workers]:
                 job = left.pop(key)
                 try:
-                    yield from in_pool([job], workers)
+                    yield from in_pool([job])
                 except TerminatedWorkerError:
                     yield Outcome(job.run, error="its process died: out of memory, or a crash")
 

@@ -36,13 +36,16 @@ def train(
     from rankgym import agents
 
     out = out or Path("runs", algo)
-    recipe: dict[str, Any] = {
-        "steps": steps,
-        "action": action,
-        "plain": plain,
-        "hyperparameters": assignments(params),
-    }
-    agent = agents.train(algo=algo, seed=seed, out=out, **recipe, **task_keywords(options))
+    agent = agents.train(
+        algo=algo,
+        seed=seed,
+        out=out,
+        steps=steps,
+        action=action,
+        plain=plain,
+        hyperparameters=assignments(params),
+        **task_keywords(options),
+    )
     regret = agent.curve["regret"].min()
     click.echo(
         f"Kept step {agent.params['best_at']:,}, with dev regret {regret:.4g}.\n"

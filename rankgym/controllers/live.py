@@ -43,8 +43,8 @@ class LiveRanker:
         A score of -inf, or a name left out, marks an item as unavailable.
         """
         problem, by_name = self.problem, hasattr(scores, "keys")
-        names = problem.items or tuple(map(str, range(problem.n_items)))
         if by_name:
+            names = problem.items or tuple(map(str, range(problem.n_items)))
             given = {str(name): score for name, score in scores.items()}
             if unknown := given.keys() - names:
                 raise ValueError(f"unknown items: {listing(sorted(unknown))}")

@@ -32,9 +32,10 @@ class Scores:
     positions: np.ndarray | None = None
 
 
-def seeded_split(count: int, seed: int = 0) -> dict[str, np.ndarray]:
-    """Row indices for 60% train, 20% dev and 20% test, drawn as the paper draws them."""
+def seeded_split(contexts: np.ndarray, seed: int = 0) -> dict[str, np.ndarray]:
+    """60% train, 20% dev and 20% test, drawn as the paper draws them."""
+    count = len(contexts)
     test, rest = np.split(np.random.RandomState(seed).permutation(count), [math.ceil(count / 5)])
     rest = rest[np.random.RandomState(seed).permutation(len(rest))]
     dev, train = np.split(rest, [math.ceil(len(rest) / 4)])
-    return {"train": train, "dev": dev, "test": test}
+    return {"train": contexts[train], "dev": contexts[dev], "test": contexts[test]}

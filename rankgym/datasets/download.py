@@ -12,6 +12,7 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 
+from rankgym.checks import existing_path
 from rankgym.storage import atomic_write
 
 Arrays = dict[str, np.ndarray]
@@ -47,9 +48,7 @@ def prepared(archive: Archive, prepare: Callable[[Path], Arrays], local: Locatio
                 f"on a named task, data is the path of {archive.name} or of its contents; "
                 "use RankConstraint-v0 for arrays and tables"
             )
-        source = Path(local).expanduser().resolve()
-        if not source.exists():
-            raise FileNotFoundError(f"no such file or folder: {local}")
+        source = existing_path(local).resolve()
         name += "-" + hashlib.sha256(bytes(source)).hexdigest()[:12]
     cache = folder / f"{name}.prepared-{_PREPARED_FORMAT}.npz"
 

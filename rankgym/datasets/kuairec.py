@@ -27,10 +27,7 @@ def load(data: Location | None = None, n_items: int | None = None) -> Dataset:
     users, videos = relevance.shape
     extent = "" if users >= FULL_USERS else f"an excerpt: the full data has {FULL_USERS:,} users; "
     note = f"{extent}{videos:,} videos were seen by all {users:,} users"
-    relevance = relevance[:, : n_items or 50]
-    return Dataset(
-        {name: relevance[rows] for name, rows in seeded_split(users).items()}, notes=(note,)
-    )
+    return Dataset(seeded_split(relevance[:, : n_items or 50]), notes=(note,))
 
 
 def prepare(source: Path) -> Arrays:

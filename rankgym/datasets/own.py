@@ -3,12 +3,11 @@
 import os
 from collections.abc import Mapping
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rankgym.checks import check_choice, listing
+from rankgym.checks import check_choice, existing_path, listing
 from rankgym.datasets.arrays import holds_arrays, naming_errors, read_arrays
 from rankgym.datasets.dataset import SPLITS, Dataset, Scores
 from rankgym.limits import check_limit
@@ -32,7 +31,7 @@ def read_own(
 
     def read(split: str, source: Any) -> Scores:
         is_path = isinstance(source, str | os.PathLike)
-        if is_path and holds_arrays(source := _existing(source)):
+        if is_path and holds_arrays(source := existing_path(source)):
             source, *others = read_arrays(source).values()
             if others:
                 raise ValueError(f"the file for the {split} split holds splits of its own")
@@ -51,12 +50,6 @@ def read_own(
     return _combine({split: read(split, source) for split, source in _parts(data).items()}, missing)
 
 
-def _existing(path: str | os.PathLike[str]) -> Path:
-    if not (found := Path(path).expanduser()).exists():
-        raise FileNotFoundError(f"no such file or folder: {path}")
-    return found
-
-
 def _parts(data: Any) -> Mapping[str, Any]:
     if isinstance(data, Mapping):
         if set(data) != set(SPLITS):
@@ -64,7 +57,7 @@ def _parts(data: Any) -> Mapping[str, Any]:
         return {split: data[split] for split in SPLITS}
     if not isinstance(data, str | os.PathLike):
         return {"all": data}
-    path = _existing(data)
+    path = existing_path(data)
     if not path.is_dir():
         return read_arrays(path) if holds_arrays(path) else {"all": path}
     parts = {}

@@ -50,7 +50,7 @@ class RankingVecEnv(VecEnv):
             attr_name = f"single_{attr_name}"
         shared = getattr(self.vector, attr_name)
         return [shared] * (
-            self.vector.num_envs if indices is None else np.size(list(self._get_indices(indices)))
+            self.vector.num_envs if indices is None else len(list(self._get_indices(indices)))
         )
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:

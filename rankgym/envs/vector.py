@@ -43,7 +43,6 @@ class RankingConstraintVectorEnv(VectorEnv):
         self.single_observation_space = observation_space(self.task, self.options)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self._episodes: dict[int, Episodes] = {}
-        self._ended = np.zeros(self.num_envs, bool)
 
     def reset(
         self,
@@ -77,14 +76,15 @@ class RankingConstraintVectorEnv(VectorEnv):
         dynamics, count = self.dynamics, self.num_envs
         if len(self._episodes) < count:
             raise ResetNeeded("no episode has begun; call reset() before step()")
-        waiting = self._ended.any()
+        ended = dynamics.game.steps == dynamics.horizon
+        waiting = ended.any()
         if waiting and self.autoreset_mode is AutoresetMode.DISABLED:
             raise ResetNeeded("an episode has ended; reset it with options={'reset_mask': mask}")
         dynamics.step(actions, (count,))
         if waiting:
-            self._restart(self._ended)
-        self._ended = dynamics.game.steps == dynamics.horizon
-        rewards, terminated = dynamics.game.payments[REWARD].copy(), self._ended.copy()
+            self._restart(ended)
+        rewards = dynamics.game.payments[REWARD].copy()
+        terminated = dynamics.game.steps == dynamics.horizon
         final = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and terminated.any():
             final = self._final_infos(terminated)
@@ -99,7 +99,6 @@ class RankingConstraintVectorEnv(VectorEnv):
     def _restart(self, chosen: np.ndarray) -> None:
         envs = np.flatnonzero(chosen)
         self.dynamics.start([self._episodes[env].draw() for env in envs.tolist()], envs)
-        self._ended = self._ended & ~chosen
 
     def _infos(self, present: np.ndarray) -> dict[str, Any]:
         infos = self.dynamics.infos()

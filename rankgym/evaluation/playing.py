@@ -61,7 +61,6 @@ def seconds_per_decision(policy: Any, env: RankingConstraintEnv) -> float:
     """The mean time of `predict` on one observation, over one episode."""
     if isinstance(policy, Controller) and not isinstance(policy, Replay):
         policy = policy.for_env(env)
-    total = 0.0
     for steps in (1, env.problem.horizon):  # The first call may load compiled code.
         act, total = acting(_with_predict(policy), True, env.problem.n_constraints), 0.0
         observation, _ = env.reset(seed=0)

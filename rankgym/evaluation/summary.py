@@ -11,7 +11,7 @@ _SHOWN |= {"violation": "violation", "regret": "regret"}
 
 def summarise(episodes: pd.DataFrame) -> pd.DataFrame:
     """A row of text for each policy: the mean, and Student's interval where episodes differ."""
-    # As many decimals as show the oracle's utility to six digits, whatever the scores' scale.
+    # As many decimals as show the largest utility to six digits, whatever the scores' scale.
     size = episodes["utility"].abs().max() or 1.0
     decimals = max(0, 5 - math.floor(math.log10(size)))
     rows = []

@@ -15,7 +15,7 @@ from rankgym.report import figures
 from rankgym.report.leaderboard import cost_text, leaderboard, readable
 from rankgym.report.sources import Results
 from rankgym.report.tables import as_text, write_table
-from rankgym.storage import atomic_write
+from rankgym.storage import write_bytes
 from rankgym.tasks.settings import DEFAULT_COST
 
 
@@ -109,5 +109,4 @@ def _task_figures(
 
 
 def _write(path: Path, text: str) -> None:
-    with atomic_write(path) as file:
-        file.write(f"{text}\n".encode())
+    write_bytes(path, f"{text}\n".encode())

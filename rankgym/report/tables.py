@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from tabulate import tabulate
 
-from rankgym.storage import atomic_write
+from rankgym.storage import write_bytes
 
 # Spreadsheets run a cell that starts like a formula. A leading apostrophe makes it text.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -19,8 +19,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         text = table.to_json(orient="records", indent=1, double_precision=15, force_ascii=False)
     else:
         text = table.map(_as_text).rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
-    with atomic_write(path) as file:
-        file.write(text.encode())
+    write_bytes(path, text.encode())
 
 
 def read_table(path: Path) -> pd.DataFrame:

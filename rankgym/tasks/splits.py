@@ -94,6 +94,6 @@ def _divide(array: np.ndarray, temporal: bool, seed: int) -> dict[str, np.ndarra
         unit = "whole periods" if temporal else "contexts"
         raise ValueError(f"train, dev and test need 3 {unit} or more; the data has {len(array)}")
     if not temporal:
-        return {name: array[rows] for name, rows in seeded_split(len(array), seed).items()}
+        return seeded_split(array, seed)
     held_out = min(math.ceil(len(array) / 5), len(array) // 3)
     return dict(zip(SPLITS, np.split(array, [-2 * held_out, -held_out]), strict=True))
