@@ -6,6 +6,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -19,36 +20,47 @@ from numpy.typing import ArrayLike, DTypeLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Fields = TypeVar("Fields", bound=tuple)
-_DECORATOR = re.compile(rb"@(compiled|inlined|unlocked)")
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(rb"^from (rankgym\S*) import", re.MULTILINE)
+_KERNELS = re.compile(rb"^from rankgym.compiled import", re.MULTILINE)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def _cache_folder() -> str | None:
-    """A writable folder named after every kernel's source, or None.
-
-    numba only watches a function's own file, so a change in a callee would leave it stale.
-    """
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    kernels = b"".join(source for source in sources if _DECORATOR.search(source))
+def _writable_cache() -> Path | None:
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rankgym")
-    folder = Path(root, "compiled", hashlib.sha256(kernels).hexdigest()[:16])
+    folder = Path(root, "compiled")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError:
         return None
-    return str(folder)
+    return folder
 
 
-_CACHE = _cache_folder()
-_OPTIONS: dict[str, Any] = {"cache": bool(_CACHE), "error_model": "numpy", "no_cfunc_wrapper": True}
+_CACHE = _writable_cache()
+
+
+@cache
+def _source_hash(module: str) -> str:
+    """A hash of a module of kernels, and of those that it imports.
+
+    numba only watches a function's own file, so a change in a callee would leave it stale.
+    """
+    path = _PACKAGE.parent.joinpath(*module.split("."))
+    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+    if module != __name__ and not _KERNELS.search(source):
+        return ""
+    imported = "".join(_source_hash(name.decode()) for name in _IMPORT.findall(source))
+    return hashlib.sha256(source + imported.encode()).hexdigest()[:16]
 
 
 def compiled(function: Function, **options: Any) -> Function:
     """Compile `function` on its first call, and keep the machine code for later runs."""
+    folder = _CACHE and str(_CACHE / _source_hash(function.__module__))
     # numba reads this global when it decorates; the user's own functions must not see it.
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE  # type: ignore[attr-defined]
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder  # type: ignore[attr-defined]
     try:
-        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+        return cast(Function, numba.njit(**_OPTIONS, cache=bool(folder), **options)(function))
     finally:
         numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
 

@@ -8,10 +8,8 @@ import rankgym
 
 PROGRAM = """
 import numpy as np
-from rankgym.solvers.sorting import select_top
-top = np.empty(1, np.int64)
-select_top(np.array([1.0, 3.0, 2.0]), top)
-print(top[0])
+from rankgym.solvers.rules import dot
+print(int(dot(np.ones(1), np.ones(1))))
 """
 
 
@@ -23,10 +21,10 @@ def run(cache):
     return done.stdout.strip(), "compiling" in done.stderr
 
 
-def test_the_first_run_says_that_it_compiles_and_any_kernels_change_compiles_again():
+def test_the_first_run_says_that_it_compiles_and_a_change_in_what_it_imports_compiles_again():
     shutil.copytree(Path(rankgym.__file__).parent, "rankgym")
     assert [run("cache"), run("cache")] == [("1", True), ("1", False)]
-    with Path("rankgym/solvers/rules.py").open("a") as file:
+    with Path("rankgym/solvers/sorting.py").open("a") as file:
         file.write("# changed\n")
     assert run("cache") == ("1", True)
 
