@@ -1,0 +1,63 @@
+"""Requests: lists of candidates, stored end to end so that memory follows what is listed."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+_BY_CANDIDATE = ("scores", "items", "memberships", "truth", "positions")
+
+
+@dataclass(frozen=True, eq=False)
+class Requests:
+    """N requests that list C candidates in all. Request i lists `starts[i]:starts[i + 1]`.
+
+    A matrix of contexts by items is the case in which every request lists all items in order.
+    """
+
+    starts: np.ndarray  # (N + 1,) int64
+    scores: np.ndarray  # (C,) float64; -inf marks an unavailable item
+    items: np.ndarray | None = None  # (C,) int32, into the catalogue; None for a matrix
+    memberships: np.ndarray | None = None  # (C,) int32, where a column gives each row's groups
+    truth: np.ndarray | None = None  # (C,) float64, where the scores are only an estimate
+    positions: np.ndarray | None = None  # (C,) float64, as the platform logged them; NaN if not
+    times: np.ndarray | None = None  # (N,) datetime64[ns], in UTC
+    periods: np.ndarray | None = None  # (P + 1,) int64, each period's first request, then N
+
+    @classmethod
+    def from_matrix(cls, matrix: np.ndarray) -> "Requests":
+        """The requests of `(contexts, items)`, or of `(periods, steps, items)`."""
+        scores = np.ascontiguousarray(matrix, float).reshape(-1)
+        starts = np.arange(0, scores.size + 1, matrix.shape[-1])
+        periods = np.arange(0, len(starts), matrix.shape[1]) if matrix.ndim == 3 else None
+        return cls(starts, scores, periods=periods)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def width(self) -> int:
+        """The most candidates that one request lists."""
+        return int(np.diff(self.starts).max())
+
+    def as_matrix(self, values: np.ndarray, filler: float) -> np.ndarray:
+        """`values` by candidate as `(N, width)`, with `filler` after a request's last one."""
+        if len(values) == len(self) * self.width:
+            return values.reshape(len(self), self.width)
+        matrix = np.full((len(self), self.width), filler, values.dtype)
+        matrix[np.arange(self.width) < np.diff(self.starts)[:, None]] = values
+        return matrix
+
+    def take(self, rows: np.ndarray) -> "Requests":
+        """The requests `rows`, in that order, with no periods."""
+        rows = np.asarray(rows, np.int64)
+        sizes = self.starts[rows + 1] - self.starts[rows]
+        starts = np.concatenate([[0], np.cumsum(sizes)])
+        cells = np.repeat(self.starts[rows] - starts[:-1], sizes) + np.arange(starts[-1])
+        taken = {
+            name: values[cells]
+            for name in _BY_CANDIDATE
+            if (values := getattr(self, name)) is not None
+        }
+        times = None if self.times is None else self.times[rows]
+        return replace(self, starts=starts, times=times, periods=None, **taken)
