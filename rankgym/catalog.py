@@ -1,6 +1,7 @@
 """The named tasks. A new one is a module in `rankgym.datasets` and an entry here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 GENERIC_ID = "RankConstraint-v0"
 DEFAULT_TASK = "KuaiRecSim"
@@ -14,14 +15,14 @@ class NamedTask:
 
     Each target is `boost` times the group's unconstrained exposure on `boost_split`, plus
     `equal_share` of an equal share of all exposure. The paper's own `targets` take their place
-    where it lists them.
+    where it lists them. A task with no `boost` gives its targets among its `keywords`.
     """
 
     module: str  # in `rankgym.datasets`; its `load` returns a Dataset
     summary: str
     size: str  # steps x items
-    groups: Groups | None  # None: the data set's own
-    boost: tuple[float, ...]
+    groups: Groups | None = None  # None: the data set's own
+    boost: tuple[float, ...] = ()
     boost_split: str = "train"
     equal_share: float = 0.0
     targets: tuple[float, ...] | None = None
@@ -30,6 +31,7 @@ class NamedTask:
     cutoff: int | None = None
     downloaded: bool = False
     version: int = 0
+    keywords: dict[str, Any] = field(default_factory=dict)  # as a user would give them
 
 
 _KUAIREC_GROUPS = ((1, 2), (2, 3))

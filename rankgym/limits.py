@@ -1,8 +1,8 @@
 """The largest inputs that rankgym takes. Past them it refuses before it allocates."""
 
 LIMITS = {
-    "items": 100_000,
-    "constraints": 500,
+    "items": 10_000_000,
+    "constraints": 10_000,
     "steps": 1_000_000,
     "cells": 250_000_000,
     "bytes": 2_000_000_000,

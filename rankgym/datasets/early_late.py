@@ -7,4 +7,4 @@ from rankgym.datasets.dataset import SPLITS, Dataset
 
 def load() -> Dataset:
     early, late = [1, 1, 1, 1, -1, 0.5, 0, 0], [1, 1, 1, 1, 0, 0, -1, 0.5]
-    return Dataset(dict.fromkeys(SPLITS, np.repeat([early, late], 200, axis=0)))
+    return Dataset.from_arrays(dict.fromkeys(SPLITS, np.repeat([early, late], 200, axis=0)))

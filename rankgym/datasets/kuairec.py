@@ -27,7 +27,7 @@ def load(data: Location | None = None, n_items: int | None = None) -> Dataset:
     users, videos = relevance.shape
     extent = "" if users >= FULL_USERS else f"an excerpt: the full data has {FULL_USERS:,} users; "
     note = f"{extent}{videos:,} videos were seen by all {users:,} users"
-    return Dataset(seeded_split(relevance[:, : n_items or 50]), notes=(note,))
+    return Dataset.from_arrays(seeded_split(relevance[:, : n_items or 50]), notes=(note,))
 
 
 def prepare(source: Path) -> Arrays:

@@ -21,7 +21,7 @@ def load(n_items: int = 50, users: int = 1411) -> Dataset:
     keenness = _unit_lognormal(rng, _USER_SPREAD, (users, 1))
     # Batch by batch, so that asking for more videos leaves the first ones as they are.
     batches = [_videos(rng, keenness) for _ in range(math.ceil(n_items / _BATCH))]
-    return Dataset(seeded_split(np.hstack(batches)[:, :n_items]))
+    return Dataset.from_arrays(seeded_split(np.hstack(batches)[:, :n_items]))
 
 
 def _videos(rng: np.random.Generator, keenness: np.ndarray) -> np.ndarray:

@@ -25,4 +25,4 @@ def load(n_items: int = 1000, n_providers: int = 20, users: int = 12_000) -> Dat
 
     shapes = [(count, n_items) for count in (users // 4, users // 4, users // 2)]
     groups = {f"provider {j}": np.flatnonzero(provider == j).tolist() for j in range(n_providers)}
-    return Dataset(draw_splits(rng, shapes, draw_logits), groups=groups)
+    return Dataset.from_arrays(draw_splits(rng, shapes, draw_logits), groups=groups)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -134,5 +135,7 @@ def _combine(parts: dict[str, Scores], missing: Any) -> Dataset:
             filler = -np.inf if missing == "unavailable" else missing
             splits = {name: np.where(holes[name], filler, splits[name]) for name in splits}
             notes.append(f"{counted}: read as {missing}")
-    logged = logged if len(logged) == len(splits) else {}
-    return Dataset(splits, items or None, logged=logged, left_out=left_out, notes=tuple(notes))
+    dataset = Dataset.from_arrays(splits, items=items or None, left_out=left_out, notes=(*notes,))
+    for name in logged if len(logged) == len(splits) else ():
+        dataset.splits[name] = replace(dataset.splits[name], positions=logged[name].reshape(-1))
+    return dataset

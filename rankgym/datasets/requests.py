@@ -54,10 +54,27 @@ class Requests:
         sizes = self.starts[rows + 1] - self.starts[rows]
         starts = np.concatenate([[0], np.cumsum(sizes)])
         cells = np.repeat(self.starts[rows] - starts[:-1], sizes) + np.arange(starts[-1])
-        taken = {
-            name: values[cells]
-            for name in _BY_CANDIDATE
-            if (values := getattr(self, name)) is not None
-        }
         times = None if self.times is None else self.times[rows]
-        return replace(self, starts=starts, times=times, periods=None, **taken)
+        return replace(self, starts=starts, times=times, periods=None, **self._cells(cells))
+
+    def between(self, first: int, end: int) -> "Requests":
+        """The requests from `first` up to `end`, with no periods. They share these arrays."""
+        starts = self.starts[first : end + 1]
+        times = None if self.times is None else self.times[first:end]
+        cells = self._cells(slice(starts[0], starts[-1]))
+        return replace(self, starts=starts - starts[0], times=times, periods=None, **cells)
+
+    def whole_periods(self, first: int, end: int) -> "Requests":
+        """The periods from `first` up to `end`."""
+        assert self.periods is not None
+        periods = self.periods[first : end + 1]
+        return replace(self.between(periods[0], periods[-1]), periods=periods - periods[0])
+
+    def keep(self, kept: np.ndarray) -> "Requests":
+        """The same requests, with only the candidates for which `kept` is true."""
+        starts = np.concatenate([[0], np.cumsum(kept)])[self.starts]
+        return replace(self, starts=starts, **self._cells(kept))
+
+    def _cells(self, cells: np.ndarray | slice) -> dict[str, np.ndarray]:
+        arrays = {name: getattr(self, name) for name in _BY_CANDIDATE}
+        return {name: values[cells] for name, values in arrays.items() if values is not None}

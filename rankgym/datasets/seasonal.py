@@ -24,4 +24,4 @@ def load(
         return quality + cycle + level + rng.normal(0, _NOISE, shape)
 
     shapes = [(count, horizon, n_items) for count in (periods, periods, test_periods)]
-    return Dataset(draw_splits(rng, shapes, draw_logits))
+    return Dataset.from_arrays(draw_splits(rng, shapes, draw_logits))

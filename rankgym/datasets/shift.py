@@ -22,4 +22,4 @@ def load(
         return quality + changed * jump + rng.normal(0, _NOISE, shape)
 
     shapes = [(count, horizon, n_items) for count in (periods, periods, test_periods)]
-    return Dataset(draw_splits(rng, shapes, draw_logits))
+    return Dataset.from_arrays(draw_splits(rng, shapes, draw_logits))

@@ -12,4 +12,4 @@ ARCHIVE = Archive(
 
 
 def load(data: Location | None = None) -> Dataset:
-    return Dataset(prepared(ARCHIVE, read_splits, data))
+    return Dataset.from_arrays(prepared(ARCHIVE, read_splits, data))

@@ -1,28 +1,16 @@
 """Putting a task together from its settings."""
 
-import inspect
-import os
 from dataclasses import replace
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array
 
-from rankgym.catalog import TASKS, NamedTask, find_task
-from rankgym.checks import check_known
 from rankgym.datasets.dataset import Dataset
-from rankgym.datasets.own import read_own
 from rankgym.problem import Problem
-from rankgym.tasks.constraints import group_weights, matrix_weights, numbers, per_constraint
-from rankgym.tasks.settings import (
-    DEFAULT_COST,
-    GENERATOR_SIZES,
-    KEYWORDS,
-    READING,
-    Settings,
-    expand,
-)
+from rankgym.tasks.constraints import numbers, per_constraint
+from rankgym.tasks.settings import DEFAULT_COST, GOALS, Settings
+from rankgym.tasks.sources import constrain, load_source
 from rankgym.tasks.splits import arrange
 from rankgym.tasks.targets import given_targets, named_targets
 from rankgym.tasks.task import Task
@@ -30,93 +18,63 @@ from rankgym.tasks.task import Task
 
 def build_task(**keywords: Any) -> Task:
     """The task that `gym.make` would give for these keywords."""
-    keywords = expand(keywords)
-    check_known("keyword", keywords, KEYWORDS)
-    settings = Settings(**keywords)
-    named = None
-    if settings.task is None:
-        is_path = isinstance(settings.data, str | os.PathLike)
-        name, source = Path(settings.data).name if is_path else "data", _read(settings)
-    else:
-        name = find_task(settings.task)
-        named = TASKS[name]
-        source = _load(name, named, settings)
-        own: dict[str, Any] = {
-            "temporal": named.temporal,
-            "horizon": named.horizon,
-            "cutoff": named.cutoff,
-        }
-        settings = replace(settings, **(own | settings.given(*own)))
+    settings, source, named = load_source(keywords)
+    dataset, horizon = arrange(source, settings)
+    settings, dataset, names, weights = constrain(dataset, settings, named)
+    _refuse_what_a_task_cannot_hold(settings, dataset)
+    splits, logged = _matrices(dataset, "scores"), _matrices(dataset, "positions")
 
-    temporal = settings.temporal
-    if temporal is None:
-        temporal = any(array.ndim == 3 for array in source.splits.values())
-    dataset, horizon = arrange(
-        source, temporal, settings.horizon, settings.n_items, settings.split_seed
-    )
-    problem = _problem(settings, dataset, horizon, named)
-    if named is None or settings.given("groups", "weights", "targets", "boost", "share"):
-        targets = given_targets(problem, dataset.splits["train"], settings)
+    problem = _problem(settings, dataset, horizon, names, weights)
+    if named is None or settings.given("groups", "weights", *GOALS):
+        targets = given_targets(problem, splits["train"], settings)
     else:
-        targets = named_targets(problem, dataset.splits, named, source.splits["test"].shape[-2])
+        test = source.splits["test"]
+        full_horizon = len(test) if test.periods is None else test.periods[1]
+        targets = named_targets(problem, splits, named, full_horizon)
     problem = replace(problem, targets=targets)
-    name = settings.name or name
-    return Task(name, problem, dataset.splits, bool(temporal), dataset.logged, dataset.notes)
+    temporal = dataset.splits["train"].periods is not None
+    return Task(str(settings.name), problem, splits, temporal, logged, dataset.notes)
 
 
-def _read(settings: Settings) -> Dataset:
-    if settings.data is None:
-        raise ValueError("give data (a path, an array, a DataFrame or a dict of splits) or a task")
-    for keyword in settings.given(*GENERATOR_SIZES):
-        raise ValueError(f"{keyword} sets a generator's size; it does not apply to your own data")
-    return read_own(settings.data, bool(settings.temporal), **settings.given(*READING))
+def _refuse_what_a_task_cannot_hold(settings: Settings, dataset: Dataset) -> None:
+    if dataset.has_lists:
+        raise ValueError("candidate lists cannot be played yet; set missing")
+    if settings.given("period", "season", "truth") or settings.progress == "clicks":
+        raise ValueError("period, season, truth and clicks cannot be played yet")
 
 
-def _load(name: str, named: NamedTask, settings: Settings) -> Dataset:
-    load = import_module(f"rankgym.datasets.{named.module}").load
-    accepted = inspect.signature(load).parameters
-    for keyword in settings.given("data", *READING, *GENERATOR_SIZES):
-        if keyword not in accepted:
-            raise ValueError(f"the task {name} takes no {keyword}")
-    return load(**settings.given(*accepted))
+def _matrices(dataset: Dataset, field: str) -> dict[str, np.ndarray]:
+    return {
+        name: np.require(split.as_matrix(values, np.nan), float, ["C", "W"])
+        for name, split in dataset.splits.items()
+        if (values := getattr(split, field)) is not None
+    }
 
 
 def _problem(
-    settings: Settings, dataset: Dataset, horizon: int, named: NamedTask | None
+    settings: Settings, dataset: Dataset, horizon: int, names: tuple[str, ...], weights: csc_array
 ) -> Problem:
     """The problem, with targets of zero."""
-    n_items = dataset.splits["train"].shape[1]
-    groups = settings.groups
-    if settings.weights is not None:
-        names, weights = matrix_weights(settings.weights, n_items)
-    elif groups is None and named is None:
-        raise ValueError("give groups (lists of items, a dict or a table) or weights")
-    else:
-        if groups is None and named is not None:
-            groups = named.groups or dataset.groups
-        names, weights = group_weights(groups, dataset)
-
     cost = np.nan_to_num(per_constraint("cost", settings.cost, names), nan=DEFAULT_COST)
     if (cost < 0).any():
         raise ValueError(f"cost must not be negative, but it is {cost.min():g}")
-    lowest = min(split.min() for split in dataset.splits.values())
-    if settings.utility == "ndcg" and any(
-        ((split < 0) & (split > -np.inf)).any() for split in dataset.splits.values()
-    ):
-        raise ValueError("utility='ndcg' is undefined for negative relevance; use 'dcg'")
-    positions = np.arange(1, n_items + 1)
+    splits = dataset.splits.values()
+    positions = np.arange(1, max(split.width for split in splits) + 1)
+    discounts = 1 / np.log2(positions + 1)
+    exposures = {"reciprocal": 1 / positions, "impressions": np.ones(len(positions))}
+    exposure = (exposures | {"log": discounts})[settings.exposure or "reciprocal"]
     return Problem(
-        weights=weights,
+        weights=weights.toarray(order="C"),
         targets=np.zeros(len(names)),
         cost=cost,
         horizon=horizon,
-        utility_weights=_by_position(settings, "utility_weights", 1 / np.log2(positions + 1)),
-        exposure_weights=_by_position(settings, "exposure_weights", 1 / positions),
+        utility_weights=_by_position(settings, "utility_weights", discounts),
+        exposure_weights=_by_position(settings, "exposure_weights", exposure),
         names=names,
-        items=dataset.items,
+        items=None if dataset.items is None else tuple(dataset.items),
         normalised=settings.utility == "ndcg",
         impact=settings.progress == "impact",
-        has_unavailable=bool(lowest == -np.inf),
+        has_unavailable=any(split.scores.min() == -np.inf for split in splits),
     )
 
 

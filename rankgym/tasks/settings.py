@@ -6,13 +6,17 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from rankgym.calendars import Calendar
 from rankgym.catalog import GENERIC_ID
 from rankgym.checks import check_choice, check_count, check_known
 
 DEFAULT_COST = 10.0
 GENERATOR_SIZES = ("users", "n_providers", "periods", "test_periods", "days")
-READING = ("columns", "dialect", "missing", "duplicates", "date_format")
-_ALTERNATIVES = ({"groups", "weights"}, {"targets", "boost", "share"})
+READING = ("truth", "columns", "dialect", "missing", "missing_marker", "duplicates", "date_format")
+GOALS = ("targets", "boost", "share")
+EXPOSURES = ("reciprocal", "impressions", "log")
+PROGRESSES = ("exposure", "impact", "clicks")
+_ALTERNATIVES = ({"groups", "weights"}, set(GOALS), {"exposure", "exposure_weights"})
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Settings:
     task: str | None = None
     name: str | None = None
     data: Any = None
+    truth: Any = None
     groups: Any = None
     weights: Any = None
     targets: Any = None
@@ -29,18 +34,23 @@ class Settings:
     share: Any = None
     cost: Any = DEFAULT_COST
     horizon: int | None = None
+    period: str | None = None
+    timezone: str = "UTC"
+    season: int | None = None
     n_items: int | None = None
     temporal: bool | None = None
     utility: str = "dcg"
     progress: str = "exposure"
     cutoff: int | None = None
+    exposure: str | None = None
     utility_weights: Any = None
     exposure_weights: Any = None
-    split_seed: int = 0
+    split_seed: int | None = None
     # How to read tables.
     columns: dict[str, Any] | None = None
     dialect: dict[str, Any] | None = None
     missing: str | float | None = None
+    missing_marker: Any = None
     duplicates: str | None = None
     date_format: str | None = None
     # The generators' sizes.
@@ -52,15 +62,30 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_choice("utility", self.utility, ("dcg", "ndcg"))
-        check_choice("progress", self.progress, ("exposure", "impact"))
+        check_choice("progress", self.progress, PROGRESSES)
+        check_choice("exposure", self.exposure, (*EXPOSURES, None))
         check_choice("temporal", self.temporal, (True, False, None))
         if not isinstance(self.name, str | None):
             raise ValueError(f"name must be text, not {self.name!r}")
-        check_count("split_seed", self.split_seed, least=0)
-        for name, size in self.given("horizon", "n_items", "cutoff", *GENERATOR_SIZES).items():
-            check_count(name, size)
-        if self.groups is not None and self.weights is not None:
-            raise ValueError("give groups or weights, not both")
+        counts = ("split_seed", "horizon", "season", "n_items", "cutoff", *GENERATOR_SIZES)
+        for name, count in self.given(*counts).items():
+            check_count(name, count, least=0 if name == "split_seed" else 1)
+        for pair in (("groups", "weights"), ("exposure", "exposure_weights")):
+            if len(self.given(*pair)) == 2:
+                raise ValueError(f"give {' or '.join(pair)}, not both")
+        Calendar("day" if self.period is None else self.period, self.timezone)  # Checks both.
+        clashes = list(self.given("horizon", "split_seed"))
+        if self.temporal is False:
+            clashes.append("temporal=False")
+        if self.period is not None and clashes:
+            raise ValueError(
+                f"{clashes[0]} does not go with period: an episode is then one {self.period} "
+                "of requests in their order, and the splits go by time"
+            )
+
+    @property
+    def calendar(self) -> Calendar | None:
+        return None if self.period is None else Calendar(self.period, self.timezone)
 
     def given(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
@@ -110,9 +135,13 @@ def anchor_paths(keywords: dict[str, Any], folder: Path) -> dict[str, Any]:
         return str((folder / Path(os.path.expandvars(value)).expanduser()).resolve())
 
     keywords = dict(keywords)
-    if isinstance(keywords.get("data"), dict):
-        keywords["data"] = {split: anchored(path) for split, path in keywords["data"].items()}
     is_file = str(keywords.get("task")).lower().endswith(".toml")
-    for name in {"data", "groups", *(["task"] if is_file else [])} & set(keywords):
-        keywords[name] = anchored(keywords[name])
+    for name in {"data", "truth", "groups", "targets", *(["task"] if is_file else [])}:
+        value = keywords.get(name)
+        if name in ("data", "truth") and isinstance(value, dict):
+            keywords[name] = {split: anchored(path) for split, path in value.items()}
+        elif isinstance(value, str | os.PathLike):
+            may_be_column = name in ("truth", "groups") and isinstance(value, str)
+            if not may_be_column or Path(anchored(value)).exists():
+                keywords[name] = anchored(value)
     return keywords

@@ -1,99 +1,123 @@
-"""Checking a data set's arrays, and cutting them into the splits that episodes are drawn from."""
+"""Cutting a data set into the splits, and the periods, that episodes are drawn from."""
 
-import math
 from dataclasses import replace
+from datetime import timedelta
+from itertools import pairwise
 
 import numpy as np
 
-from rankgym.datasets.dataset import SPLITS, UNAVAILABLE_BELOW, Dataset, seeded_split
+from rankgym.calendars import Calendar, as_moment
+from rankgym.datasets.dataset import Dataset, seeded_split, split_in_order, split_label
+from rankgym.datasets.requests import Requests
 from rankgym.limits import check_limit
+from rankgym.tasks.scores import check_scores, finite_scores
+from rankgym.tasks.settings import Settings
 
-_LARGEST = 1e30
+Splits = dict[str, Requests]
+
+_HOURS = {"hour": 1, "day": 24, "week": 168, "month": 730.5}
 
 
-def arrange(
-    dataset: Dataset, temporal: bool, horizon: int | None, n_items: int | None, seed: int
-) -> tuple[Dataset, int]:
-    """The data set as three `(contexts, items)` splits, and the horizon."""
-    splits = {name: _relevance(name, array) for name, array in dataset.splits.items()}
-    widths = {name: array.shape[-1] for name, array in splits.items()}
-    width = min(widths.values())
-    if width != max(widths.values()):
-        raise ValueError(f"the splits must have the same items, but their counts are {widths}")
-    if n_items is not None and n_items > width:
-        raise ValueError(f"n_items is {n_items}, but the data has only {width} items")
-    n_items = n_items or width
-    check_limit("items", n_items, "the data's items")
+def arrange(dataset: Dataset, settings: Settings) -> tuple[Dataset, int]:
+    """The data set as train, dev and test, and the horizon. Only temporal splits have `periods`."""
+    dataset = _first_items(dataset, settings.n_items)
+    splits = {name: finite_scores(name, split) for name, split in dataset.splits.items()}
+    temporal, horizon, notes = settings.temporal, settings.horizon, []
+    if temporal is None:
+        temporal = any(split.periods is not None for split in splits.values())
 
-    if temporal and horizon is None:
-        if "all" in splits and splits["all"].ndim == 2:
-            raise ValueError("temporal data in one table needs horizon, the length of a period")
-        horizon = splits.get("all", splits.get("test", np.empty(0))).shape[-2]
+    if calendar := settings.calendar:
+        splits = {name: _by_calendar(name, split, calendar) for name, split in splits.items()}
+        if empty := sum(_empty_periods(split, calendar) for split in splits.values()):
+            notes.append(f"{calendar.period}s with no requests, which are no episodes: {empty:,}")
+    elif temporal:
+        horizon = horizon or _own_horizon(splits)
+        if extra := sum(len(split) % horizon for split in splits.values()):
+            notes.append(f"{extra:,} contexts after the last whole period were left out")
+        splits = {name: _by_count(name, split, horizon) for name, split in splits.items()}
+    else:
+        splits = {name: replace(split, periods=None) for name, split in splits.items()}
 
-    def cut(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        arrays = {name: array[..., :n_items] for name, array in arrays.items()}
-        if temporal and horizon:
-            arrays = {name: _periods(name, array, horizon) for name, array in arrays.items()}
-        if "all" in arrays:
-            arrays = _divide(arrays["all"] if temporal else _rows(arrays["all"]), temporal, seed)
-        return {name: np.require(_rows(array), float, ["C", "W"]) for name, array in arrays.items()}
-
-    kept = cut(splits)
-    left_out = sum(len(_rows(array)) for array in splits.values()) - sum(map(len, kept.values()))
-    notes = (f"{left_out:,} contexts after the last whole period were left out",) * bool(left_out)
-    horizon = horizon or len(kept["test"])
+    if "all" in splits:
+        by_time = dataset.in_time_order and settings.split_seed is None
+        splits = _divide(splits["all"], by_time, settings.split_seed or 0)
+    if (periods := splits["train"].periods) is not None:
+        horizon = round(len(splits["train"]) / (len(periods) - 1))
+    horizon = horizon or len(splits["test"])
     check_limit("steps", horizon, "horizon")
-    arranged = replace(
-        dataset,
-        splits=kept,
-        items=dataset.items and dataset.items[:n_items],
-        left_out=dataset.left_out + (dataset.items or ())[n_items:],
-        logged=cut(dataset.logged),
-        notes=dataset.notes + notes,
-    )
-    return arranged, int(horizon)
+    dataset = replace(dataset, splits=splits)
+    notes.append(check_scores(dataset, settings))
+    return replace(dataset, notes=(*dataset.notes, *notes)), int(horizon)
 
 
-def _rows(array: np.ndarray) -> np.ndarray:
-    return array.reshape(-1, array.shape[-1])
+def _first_items(dataset: Dataset, n_items: int | None) -> Dataset:
+    if not dataset.has_lists:
+        widths = {name: split.width for name, split in dataset.splits.items()}
+        if len(set(widths.values())) > 1:
+            raise ValueError(f"the splits must have the same items, but their counts are {widths}")
+    n_items = n_items or dataset.n_items
+    check_limit("items", n_items, "the data's items")
+    if n_items == dataset.n_items:
+        return dataset
+    if dataset.has_lists:
+        raise ValueError("n_items keeps a matrix's first columns; this data is candidate lists")
+    if n_items > dataset.n_items:
+        raise ValueError(f"n_items is {n_items}, but the data has only {dataset.n_items} items")
+    kept = np.arange(dataset.n_items) < n_items
+    splits = {name: split.keep(np.tile(kept, len(split))) for name, split in dataset.splits.items()}
+    if dataset.items is None:
+        return replace(dataset, splits=splits)
+    left_out = (*dataset.left_out, *dataset.items[n_items:])
+    return replace(dataset, splits=splits, items=dataset.items[:n_items], left_out=left_out)
 
 
-def _label(split: str) -> str:
-    return "the data" if split == "all" else f"the {split} split"
-
-
-def _relevance(split: str, array: np.ndarray) -> np.ndarray:
-    if array.ndim not in (2, 3) or not array.size:
+def _by_calendar(split: str, requests: Requests, calendar: Calendar) -> Requests:
+    if (times := requests.times) is None:
         raise ValueError(
-            f"{_label(split)} must have shape (contexts, items) or (periods, steps, items) "
-            f"and not be empty, but its shape is {array.shape}"
+            f"period={calendar.period!r} needs each request's time, but {split_label(split)} has "
+            "none; give a table with a time column, and name it in columns if it is not found"
         )
-    array = np.asarray(array, float)
-    if not -_LARGEST < array.min() <= array.max() < _LARGEST:
-        array = np.where(array <= UNAVAILABLE_BELOW, -np.inf, array)
-        flawed = np.argwhere(~(np.abs(array) < _LARGEST) & (array != -np.inf))
-        if len(flawed):
-            value = array[tuple(flawed[0])]
-            raise ValueError(
-                f"{_label(split)} holds {'NaN' if np.isnan(value) else value} at index "
-                f"{flawed[0].tolist()}; relevance must be finite and below {_LARGEST:g} in size, "
-                "or -inf for an unavailable item"
-            )
-    return array
+    if (times[1:] < times[:-1]).any():
+        requests = requests.take(np.argsort(times, kind="stable"))
+    periods = calendar.cut(np.sort(times))
+    check_limit("steps", np.diff(periods).max(), f"the requests in one {calendar.period}")
+    return replace(requests, periods=periods)
 
 
-def _periods(split: str, array: np.ndarray, horizon: int) -> np.ndarray:
-    steps = array.shape[-2]
-    if steps < horizon or (array.ndim == 3 and steps != horizon):
-        raise ValueError(f"horizon is {horizon}, but {_label(split)} has periods of {steps} steps")
-    return array[..., : steps - steps % horizon, :].reshape(-1, horizon, array.shape[-1])
+def _empty_periods(requests: Requests, calendar: Calendar) -> int:
+    assert requests.times is not None and requests.periods is not None
+    bounds = [calendar.bounds(as_moment(time)) for time in requests.times[requests.periods[:-1]]]
+    length = timedelta(hours=_HOURS[calendar.period])
+    return sum(round((start - end) / length) for (_, end), (start, _) in pairwise(bounds))
 
 
-def _divide(array: np.ndarray, temporal: bool, seed: int) -> dict[str, np.ndarray]:
-    if len(array) < 3:
-        unit = "whole periods" if temporal else "contexts"
-        raise ValueError(f"train, dev and test need 3 {unit} or more; the data has {len(array)}")
-    if not temporal:
-        return seeded_split(array, seed)
-    held_out = min(math.ceil(len(array) / 5), len(array) // 3)
-    return dict(zip(SPLITS, np.split(array, [-2 * held_out, -held_out]), strict=True))
+def _own_horizon(splits: Splits) -> int:
+    last = splits["all" if "all" in splits else "test"]
+    if last.periods is not None:
+        return int(last.periods[1])
+    if "all" in splits:
+        raise ValueError("temporal data in one table needs horizon (a period's length) or period")
+    return len(last)
+
+
+def _by_count(split: str, requests: Requests, horizon: int) -> Requests:
+    steps = len(requests) if requests.periods is None else requests.periods[1]
+    if steps < horizon or (requests.periods is not None and steps != horizon):
+        raise ValueError(
+            f"horizon is {horizon}, but {split_label(split)} has periods of {steps} steps"
+        )
+    periods = np.arange(0, len(requests) + 1, horizon)
+    return replace(requests.between(0, periods[-1]), periods=periods)
+
+
+def _divide(requests: Requests, by_time: bool, seed: int) -> Splits:
+    periods = requests.periods
+    count = len(requests) if periods is None else len(periods) - 1
+    if count < 3:
+        unit = "contexts" if periods is None else "whole periods"
+        raise ValueError(f"train, dev and test need 3 {unit} or more; the data has {count}")
+    if periods is None and not by_time:
+        drawn = seeded_split(np.arange(count), seed)
+        return {name: requests.take(rows) for name, rows in drawn.items()}
+    cut = requests.between if periods is None else requests.whole_periods
+    return {name: cut(part.start, part.stop) for name, part in split_in_order(count).items()}

@@ -77,7 +77,7 @@ def test_an_interrupted_or_corrupt_download_leaves_no_bad_cache(server, damage):
         tv_audience.load()
     assert [path.name for path in Path("cache").iterdir() if path.suffix != ".lock"] == []
     server.body = server.whole
-    assert (tv_audience.load().splits["test"] == ARRAYS["test"]).all()
+    assert (tv_audience.load().splits["test"].scores == ARRAYS["test"].ravel()).all()
 
 
 def test_eight_processes_on_a_cold_cache_share_one_download(server):
@@ -85,7 +85,7 @@ def test_eight_processes_on_a_cold_cache_share_one_download(server):
 from rankgym.datasets import tv_audience
 from rankgym.datasets.download import Archive
 tv_audience.ARCHIVE = {server.archive!r}
-print(tv_audience.load().splits["test"].sum())
+print(tv_audience.load().splits["test"].scores.sum())
 """
     workers = [
         subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) for _ in range(8)
@@ -97,9 +97,9 @@ print(tv_audience.load().splits["test"].sum())
 def test_a_damaged_or_outdated_cache_is_prepared_again(server):
     tv_audience.load()
     next(Path("cache").glob("*.npz")).write_bytes(b"PK\x03\x04 half")
-    assert (tv_audience.load().splits["test"] == ARRAYS["test"]).all()
+    assert (tv_audience.load().splits["test"].scores == ARRAYS["test"].ravel()).all()
     Path("cache/zf_tv.zip").write_bytes(tv_zip(ARRAYS | {"test": np.ones((3, 20))}))
-    assert tv_audience.load().splits["test"].shape == (3, 20)
+    assert len(tv_audience.load().splits["test"]) == 3
     assert server.requests == 1
 
 
@@ -141,7 +141,8 @@ def test_kuairec_is_prepared_as_in_the_paper():
         np.random.RandomState(0).permutation(10),
         np.random.RandomState(0).permutation(8),
     )
-    found = kuairec.load("KuaiRec.zip", n_items=4).splits
+    splits = kuairec.load("KuaiRec.zip", n_items=4).splits
+    found = {name: split.scores.reshape(-1, 4) for name, split in splits.items()}
     assert found["test"] == pytest.approx(relevance[first[:2]])
     assert found["dev"] == pytest.approx(relevance[first[2:][second[:2]]])
     assert found["train"] == pytest.approx(relevance[first[2:][second[2:]]])

@@ -17,6 +17,11 @@ WIDE = pd.DataFrame(SCORES, columns=ITEMS).assign(user=range(100, 115), time=TIM
 LONG = WIDE.melt(["user", "time"], var_name="item", value_name="score")
 
 
+def matrix(dataset):
+    requests = dataset.splits["all"]
+    return requests.as_matrix(requests.scores, np.nan)
+
+
 def csv(frame, **options):
     return frame.to_csv(**({"index": False} | options))
 
@@ -59,7 +64,7 @@ def test_files_as_people_save_them_give_the_clean_result(frame, how):
     Path("scores.csv").write_bytes(SAVED[how](frame.sample(frac=1, random_state=0)))
     dataset = read_own("scores.csv", temporal=True)
     assert dataset.items == ITEMS
-    assert (dataset.splits["all"] == SCORES).all()
+    assert (matrix(dataset) == SCORES).all()
 
 
 @pytest.mark.parametrize(
@@ -80,20 +85,22 @@ def test_files_as_people_save_them_give_the_clean_result(frame, how):
 )
 def test_every_format(name, write):
     write(name)
-    assert (read_own(name).splits["all"] == SCORES).all()
+    assert (matrix(read_own(name)) == SCORES).all()
 
 
 def test_frames_compressed_arrays_and_folders_of_splits():
     for frame in (WIDE, LONG, WIDE.set_index("user"), LONG.set_index(["user", "item"])):
-        assert (read_own(frame).splits["all"] == SCORES).all()
+        assert (matrix(read_own(frame)) == SCORES).all()
     Path("splits").mkdir()
     WIDE.to_csv("splits/train.csv")
     WIDE.iloc[:, ::-1].to_parquet("splits/dev.parquet")
     LONG.to_csv("splits/test.csv.gz")
-    assert all((split == SCORES).all() for split in read_own("splits").splits.values())
+    assert all(
+        (split.scores == SCORES.ravel()).all() for split in read_own("splits").splits.values()
+    )
     with gzip.open("a.npy.gz", "wb") as file:
         np.save(file, SCORES)
-    assert (read_own("a.npy.gz").splits["all"] == SCORES).all()
+    assert (matrix(read_own("a.npy.gz")) == SCORES).all()
 
 
 def test_columns_and_the_dialect_can_be_named():
@@ -101,7 +108,7 @@ def test_columns_and_the_dialect_can_be_named():
     columns = {"context": "Kunde", "item": "ware", "score": "note"}
     for decimal, expected in ((",", [1.234, 2.5]), (".", [1234, 2500])):
         found = read_own("log.csv", columns=columns, dialect={"sep": "|", "decimal": decimal})
-        assert found.splits["all"].tolist() == [expected]
+        assert matrix(found).tolist() == [expected]
 
 
 @pytest.mark.parametrize(
@@ -155,7 +162,7 @@ def test_missing_and_duplicate_pairs_are_counted_and_refused_until_explained():
         (0, [[0.5, 1], [0.5, 0]]),
         ("complete", [[0.5], [0.5]]),
     ):
-        assert read_own(log, duplicates="mean", missing=missing).splits["all"].tolist() == expected
+        assert matrix(read_own(log, duplicates="mean", missing=missing)).tolist() == expected
 
 
 def test_a_sparse_log_is_refused_before_it_is_pivoted():
@@ -181,7 +188,7 @@ def test_nothing_is_unpickled():
 def test_the_real_kuairec_logs(real_data):
     with pytest.raises(ValueError, match="pairs of context and item are missing"):
         read_own(real_data / "kuairec_sample.csv")
-    sparse = read_own(real_data / "kuairec_sample.csv", missing="unavailable").splits["all"]
+    sparse = matrix(read_own(real_data / "kuairec_sample.csv", missing="unavailable"))
     assert list(np.isfinite(sparse).sum(axis=1)) == [83] * 1411
     excerpt = real_data / "kuairec_excerpt" / "small_matrix.csv"
     item = read_own(excerpt, missing="complete").items[0]

@@ -50,7 +50,7 @@ def test_a_single_table_is_split_by_seed_or_by_whole_periods():
         (30, 10),
         (40, 10),
     ]
-    assert task.notes == ("3 contexts after the last whole period were left out",)
+    assert task.notes[0] == "3 contexts after the last whole period were left out"
 
 
 def test_an_integer_id_is_never_a_position():
@@ -128,7 +128,7 @@ def test_the_task_keeps_its_own_copy_of_the_data():
         ({"horizon": 10**9}, "limit of 1,000,000 steps"),
         ({"data": np.ones((3, 50_000)), "action": "matrix"}, "2,000 items for matrix actions"),
         ({"data": np.broadcast_to(1.0, (10**6, 10**5))}, "limit of 250,000,000 cells"),
-        ({"groups": [[0]] * 501, "boost": 1}, "limit of 500 constraints"),
+        ({"groups": [[0]] * 10_001, "boost": 1}, "limit of 10,000 constraints"),
     ],
 )
 def test_bad_settings_are_named(changes, cause):
