@@ -38,6 +38,11 @@ _KUAIREC_GROUPS = ((1, 2), (2, 3))
 _TRIPLES = ((0, 1, 2), (3, 4, 5))
 
 # fmt: off
+# Impressions a day: 1.2 to 1.6 times what each seller gets on a mean train day.
+TRAFFIC_PROMISES = {
+    "s03": 112, "s05": 80, "s08": 55, "s11": 215, "s12": 105, "s13": 70,
+    "s27": 70, "s29": 17, "s30": 50, "s34": 95, "s37": 52, "s38": 55,
+}
 TASKS = {
     "KuaiRec": NamedTask(
         "kuairec", "Real watch ratios of short videos", "283 x 50",

@@ -22,7 +22,7 @@ def isolated(tmp_path, monkeypatch):
     """Each test has an empty cache and working folder, and no way to the real hosts."""
     monkeypatch.setenv("RANKGYM_DATA", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
-    for module in ("kuairec", "tv_audience", "lastfm"):
+    for module in ("kuairec", "tv_audience", "lastfm", "movielens"):
         source = import_module(f"rankgym.datasets.{module}")
         closed = type(source.ARCHIVE)(source.ARCHIVE.name, "http://127.0.0.1:9/", "0" * 64)
         monkeypatch.setattr(source, "ARCHIVE", closed)
