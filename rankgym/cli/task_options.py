@@ -1,8 +1,8 @@
 """The options that define a task, shared by the commands that take one."""
 
+import os
 import tomllib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
@@ -10,23 +10,41 @@ import click
 from rankgym.catalog import DEFAULT_TASK
 from rankgym.checks import check_known
 
-_DIALECT = ("sep", "decimal", "encoding", "header")
+_DIALECT = ("sep", "decimal", "encoding", "header", "sheet")
 _OPTIONS = [
     click.argument("task", required=False),
     click.option("--data", metavar="PATH", help="Your scores; or a named task's local archive."),
     click.option(
         "--groups",
         multiple=True,
-        metavar="FILE|ITEMS",
-        help="A table of item and group; or once per group, as 1,2 or indie=a17,b02.",
+        metavar="FILE|COLUMN|ITEMS",
+        help="A table of item and group; a column of the data; or once per group, as 1,2 or "
+        "indie=a17,b02.",
     ),
     click.option(
-        "--targets", metavar="VALUES", help="Exposure per episode: 40, 40,60 or a=40,b=60."
+        "--targets",
+        metavar="VALUES|FILE",
+        help="Exposure per episode: 40, 40,60 or a=40,b=60; or a table of group, target and cost.",
     ),
     click.option("--boost", metavar="VALUES", help="Targets as multiples of the natural exposure."),
     click.option("--share", metavar="VALUES", help="Targets as shares of all exposure."),
     click.option("--cost", metavar="VALUES", help="Per unit of unmet exposure.  [default: 10]"),
     click.option("--horizon", type=int, help="Steps in an episode."),
+    click.option(
+        "--period",
+        type=click.Choice(["hour", "day", "week", "month"]),
+        help="Make each calendar period an episode.",
+    ),
+    click.option("--timezone", metavar="NAME", help="Such as Europe/Berlin.  [default: UTC]"),
+    click.option("--season", type=int, help="Periods in an episode; a group that misses leaves."),
+    click.option(
+        "--truth", metavar="PATH|COLUMN", help="True relevance, if the scores estimate it."
+    ),
+    click.option(
+        "--exposure",
+        type=click.Choice(["reciprocal", "impressions", "log"]),
+        help="What a position gives.",
+    ),
     click.option("--n-items", type=int, help="Items to keep."),
     click.option("--cutoff", type=int, help="Positions that earn anything."),
     click.option(
@@ -34,21 +52,30 @@ _OPTIONS = [
     ),
     click.option("--utility", type=click.Choice(["dcg", "ndcg"])),
     click.option(
-        "--progress", type=click.Choice(["exposure", "impact"]), help="What targets count."
+        "--progress",
+        type=click.Choice(["exposure", "impact", "clicks"]),
+        help="What targets count.",
     ),
     click.option(
         "--column",
         "columns",
         multiple=True,
         metavar="ROLE=NAMES",
-        help="Name the context, item, score, time or position; the items; or what to ignore.",
+        help="Name the context, item, score, time, position, group or items; or what to ignore.",
     ),
     click.option("--missing", metavar="HOW", help="unavailable, complete, or a number to fill in."),
+    click.option(
+        "--missing-marker",
+        multiple=True,
+        metavar="VALUE",
+        help="A score that means missing, such as 0, 99 or ?.",
+    ),
     click.option("--duplicates", type=click.Choice(["mean"])),
     click.option("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y."),
     click.option("--sep", help="The separator, if it is not found."),
     click.option("--decimal", type=click.Choice([".", ","])),
     click.option("--encoding"),
+    click.option("--sheet", metavar="NAME", help="Of a workbook that has several."),
     click.option("--header", metavar="LINE", help="The header's line, or true or false."),
     click.option(
         "--set", "others", multiple=True, metavar="KEY=VALUE", help="Any other task keyword."
@@ -68,7 +95,10 @@ def task_keywords(given: dict[str, Any], default: dict[str, Any] | None = None) 
 
     given = {name: value for name, value in given.items() if value is not None and value != ()}
     for name in {"targets", "boost", "share", "cost"} & set(given):
-        given[name] = _numbers(name, given[name])
+        if name != "targets" or not _is_file(given[name]):
+            given[name] = _numbers(name, given[name])
+    if "missing_marker" in given:
+        given["missing_marker"] = [_value(text) for text in given["missing_marker"]]
     for name in {"missing", "header"} & set(given):
         given[name] = _value(given[name])
     if "groups" in given:
@@ -115,12 +145,16 @@ def _numbers(option: str, text: str) -> Any:
         raise ValueError(f"--{option} takes 2, or 2,3, or a=2,b=3, not {text!r}") from error
 
 
+def _is_file(text: str) -> bool:
+    suffixes = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".gz")
+    return text.lower().endswith(suffixes) or os.path.isfile(text)  # noqa: PTH113 (never raises)
+
+
 def _groups(texts: tuple[str, ...]) -> Any:
-    looks_like_file = Path(texts[0]).suffix.lower() in (".csv", ".tsv", ".txt", ".parquet", ".gz")
-    if len(texts) == 1 and (looks_like_file or Path(texts[0]).is_file()):
-        return texts[0]
     if len(texts) == 1 and isinstance(listed := _value(texts[0]), list):
         return listed
+    if len(texts) == 1 and (_is_file(texts[0]) or not {",", "="} & set(texts[0])):
+        return texts[0]  # A file, a column or one item: the data settles which.
     groups: dict[str, list[str]] = {}
     for index, text in enumerate(texts):
         name, _, members = text.rpartition("=")

@@ -27,10 +27,15 @@ def naming_errors(path: object) -> Iterator[None]:
     """Put the file's name in whatever goes wrong while it is read."""
     try:
         yield
-    except (*_DAMAGE, EOFError) as error:
+    except (*_DAMAGE, EOFError, SyntaxError) as error:
         raise ValueError(f"{path} is damaged or not what its name says: {error}") from error
-    except (ValueError, LookupError, csv.Error) as error:
+    except (ValueError, LookupError, NotImplementedError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from error
+
+
+def is_path(text: str) -> bool:
+    """Whether a file or a folder has this name."""
+    return Path(text).expanduser().exists()
 
 
 def holds_arrays(path: Path) -> bool:

@@ -43,16 +43,6 @@ class Dataset:
         return any(split.items is not None for split in self.splits.values())
 
 
-@dataclass(frozen=True)
-class Scores:
-    """One array or table, as it was read."""
-
-    matrix: np.ndarray  # NaN where a pair is missing
-    items: tuple[str, ...] | None = None
-    note: str = ""
-    positions: np.ndarray | None = None
-
-
 def split_label(split: str) -> str:
     return "the data" if split == "all" else f"the {split} split"
 

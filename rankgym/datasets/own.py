@@ -8,50 +8,39 @@ from typing import Any
 
 import numpy as np
 
-from rankgym.checks import check_choice, existing_path, listing
-from rankgym.datasets.arrays import holds_arrays, naming_errors, read_arrays
-from rankgym.datasets.dataset import SPLITS, Dataset, Scores
+from rankgym.checks import existing_path, listing
+from rankgym.datasets.arrays import holds_arrays, is_path, naming_errors, read_arrays
+from rankgym.datasets.combining import combine
+from rankgym.datasets.dataset import SPLITS, Dataset, array_requests
+from rankgym.datasets.reading import Part, Reading
 from rankgym.limits import check_limit
 
 
-def read_own(
-    data: Any,
-    temporal: bool = False,
-    columns: dict[str, Any] | None = None,
-    dialect: dict[str, Any] | None = None,
-    missing: str | float | None = None,
-    duplicates: str | None = None,
-    date_format: str | None = None,
-) -> Dataset:
-    check_choice("duplicates", duplicates, (None, "mean"))
-    if not isinstance(missing, Real) or isinstance(missing, bool) or np.isnan(missing):
-        check_choice("missing, if not a number,", missing, (None, "unavailable", "complete"))
-    for name, value in (("columns", columns), ("dialect", dialect)):
-        if not isinstance(value, Mapping | None):
-            raise ValueError(f"{name} must be a dict, not {value!r}")
-
-    def read(split: str, source: Any) -> Scores:
-        is_path = isinstance(source, str | os.PathLike)
-        if is_path and holds_arrays(source := existing_path(source)):
-            source, *others = read_arrays(source).values()
-            if others:
-                raise ValueError(f"the file for the {split} split holds splits of its own")
-        elif is_path or hasattr(source, "columns"):
-            from rankgym.datasets.tables.files import open_table
-            from rankgym.datasets.tables.scores import Reading, read_scores
-
-            settings = dialect or {}
-            reading = Reading(
-                columns or {}, settings.get("decimal"), duplicates, date_format, temporal
-            )
-            with naming_errors(source if is_path else "the DataFrame"):
-                return read_scores(open_table(source, settings), reading)
-        return Scores(_array(source))
-
-    return _combine({split: read(split, source) for split, source in _parts(data).items()}, missing)
+def read_own(data: Any, **answers: Any) -> Dataset:
+    """Read `data`, given any of `Reading`'s fields."""
+    reading = Reading(**answers)
+    sources = _sources(data)
+    if "all" not in sources:
+        reading = replace(reading, split_seed=0)  # Times have no split to settle.
+    parts = {split: _read(split, source, reading) for split, source in sources.items()}
+    truths = {}
+    if reading.truth is not None and any(part.requests.truth is None for part in parts.values()):
+        if isinstance(reading.truth, str) and not is_path(reading.truth):
+            raise ValueError(f"truth={reading.truth!r} is neither a file nor a long table's column")
+        sources = _sources(reading.truth)
+        if set(sources) != set(parts):
+            raise ValueError("truth must have the shape of data: both whole, or both by split")
+        plain = replace(reading, truth=None, temporal=False, split_seed=0)
+        truths = {split: _read(split, source, plain) for split, source in sources.items()}
+    return combine(parts, truths, reading)
 
 
-def _parts(data: Any) -> Mapping[str, Any]:
+def is_table(source: Any) -> bool:
+    """Whether `source` is a path or a DataFrame."""
+    return isinstance(source, str | os.PathLike) or hasattr(source, "columns")
+
+
+def _sources(data: Any) -> Mapping[str, Any]:
     if isinstance(data, Mapping):
         if set(data) != set(SPLITS):
             raise ValueError(f"a dict of splits needs train, dev and test, not {listing(data)}")
@@ -61,14 +50,36 @@ def _parts(data: Any) -> Mapping[str, Any]:
     path = existing_path(data)
     if not path.is_dir():
         return read_arrays(path) if holds_arrays(path) else {"all": path}
-    parts = {}
+    sources = {}
     for split in SPLITS:
         files = [file for file in path.iterdir() if file.name.lower().startswith(f"{split}.")]
         if len(files) != 1:
             found = listing(file.name for file in files) or "none"
             raise ValueError(f"{path} needs one file named {split}.*, but has {found}")
-        parts[split] = files[0]
-    return parts
+        sources[split] = files[0]
+    return sources
+
+
+def _read(split: str, source: Any, reading: Reading) -> Part:
+    if isinstance(source, str | os.PathLike) and holds_arrays(path := existing_path(source)):
+        source, *others = read_arrays(path).values()
+        if others:
+            raise ValueError(f"the file for the {split} split holds splits of its own")
+    if not is_table(source):
+        array = _array(source)
+        for marker in (marker for marker in reading.markers if isinstance(marker, Real)):
+            array[array == marker] = np.nan
+        return Part(array_requests(split, array))
+
+    from rankgym.datasets.tables.files import open_table
+    from rankgym.datasets.tables.long import read_long
+    from rankgym.datasets.tables.roles import find_roles, is_long
+    from rankgym.datasets.tables.wide import read_wide
+
+    with naming_errors("the DataFrame" if hasattr(source, "columns") else source):
+        table = open_table(source, reading.dialect, reading.markers)
+        roles = find_roles(table.columns, reading.columns)
+        return (read_long if is_long(table, roles, reading) else read_wide)(table, roles, reading)
 
 
 def _array(source: Any) -> np.ndarray:
@@ -81,61 +92,3 @@ def _array(source: Any) -> np.ndarray:
     if np.ma.is_masked(source):
         array[source.mask] = np.nan
     return array
-
-
-def _combine(parts: dict[str, Scores], missing: Any) -> Dataset:
-    """Line the splits up by item, and settle their missing pairs together."""
-    if len({part.items is None for part in parts.values()}) > 1:
-        raise ValueError("some splits name their items and others do not")
-    items = tuple(dict.fromkeys(item for part in parts.values() for item in part.items or ()))
-    index = {item: column for column, item in enumerate(items)}
-    check_limit(
-        "cells", sum(len(part.matrix) for part in parts.values()) * len(items), "the splits"
-    )
-
-    def aligned(part: Scores, matrix: np.ndarray) -> np.ndarray:
-        if part.items is None or part.items == items:
-            return matrix
-        full = np.full((len(matrix), len(items)), np.nan)
-        full[:, [index[item] for item in part.items]] = matrix
-        return full
-
-    splits = {name: aligned(part, part.matrix) for name, part in parts.items()}
-    logged = {
-        name: aligned(part, part.positions)
-        for name, part in parts.items()
-        if part.positions is not None
-    }
-    notes = [
-        ("" if name == "all" else f"{name}: ") + part.note
-        for name, part in parts.items()
-        if part.note
-    ]
-    holes = {name: np.isnan(matrix) for name, matrix in splits.items()}
-    left_out: tuple[str, ...] = ()
-    if count := sum(int(hole.sum()) for hole in holes.values()):
-        total = sum(hole.size for hole in holes.values())
-        counted = f"{count:,} of {total:,} pairs of context and item are missing (empty or NaN)"
-        if missing is None:
-            raise ValueError(
-                f"{counted}; set missing to 'unavailable', to a number to fill in, "
-                "or to 'complete' to keep only the items that miss none"
-            )
-        if missing == "complete":
-            gaps = [hole.reshape(-1, hole.shape[-1]).any(axis=0) for hole in holes.values()]
-            kept = ~np.any(gaps, axis=0)
-            if not kept.any():
-                raise ValueError(f"{counted}, and no item is complete")
-            names = np.array(items or [str(position) for position in range(len(kept))], object)
-            items, left_out = tuple(names[kept]), tuple(names[~kept])
-            splits = {name: matrix[..., kept] for name, matrix in splits.items()}
-            logged = {name: matrix[..., kept] for name, matrix in logged.items()}
-            notes.append(f"{counted}: kept the {len(items):,} complete items of {len(kept):,}")
-        else:
-            filler = -np.inf if missing == "unavailable" else missing
-            splits = {name: np.where(holes[name], filler, splits[name]) for name in splits}
-            notes.append(f"{counted}: read as {missing}")
-    dataset = Dataset.from_arrays(splits, items=items or None, left_out=left_out, notes=(*notes,))
-    for name in logged if len(logged) == len(splits) else ():
-        dataset.splits[name] = replace(dataset.splits[name], positions=logged[name].reshape(-1))
-    return dataset

@@ -40,6 +40,17 @@ class Requests:
         """The most candidates that one request lists."""
         return int(np.diff(self.starts).max())
 
+    @property
+    def owners(self) -> np.ndarray:
+        """Each candidate's request."""
+        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    def codes(self, field: str) -> np.ndarray:
+        """Each candidate's `items` or `memberships`; without those, its place in its request."""
+        if (codes := getattr(self, field)) is None:
+            return np.tile(np.arange(self.width, dtype=np.int32), len(self))
+        return codes
+
     def as_matrix(self, values: np.ndarray, filler: float) -> np.ndarray:
         """`values` by candidate as `(N, width)`, with `filler` after a request's last one."""
         if len(values) == len(self) * self.width:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array, issparse
 
-from rankgym.checks import check_known
+from rankgym.checks import check_known, listing
 from rankgym.datasets.dataset import Dataset
 from rankgym.limits import check_limit
 
@@ -26,6 +26,7 @@ def group_weights(
         only_named: Whether groups that no goal names are unconstrained, and so get no row.
     """
     groups = {name: members for name, members in (dataset.groups or {}).items() if len(members)}
+    absent = [name for name in dataset.groups or {} if name not in groups]
     named = set()
     for keyword, given in goals.items():
         keys = [str(name) for name in given] if isinstance(given, Mapping) else ["*"]
@@ -35,6 +36,12 @@ def group_weights(
             groups,
         )
         named.update(keys)
+        for_all = given.get("*", 0) if isinstance(given, Mapping) else given
+        if absent and keyword != "boost" and numbers(keyword, for_all).any():
+            raise ValueError(
+                f"{keyword} for every group is a promise to {listing(absent)}, which never "
+                f"appears in the data; give {keyword} by group name"
+            )
     if only_named and named and "*" not in named:
         groups = {name: members for name, members in groups.items() if name in named}
     _check_count(len(groups))

@@ -1,33 +1,33 @@
 """Finding the items of the groups that users give: inline, in a table or in a column."""
 
-import os
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rankgym.checks import listing
+from rankgym.datasets.arrays import is_path
 from rankgym.datasets.dataset import Dataset
+from rankgym.datasets.own import is_table
 
 
-def with_groups(dataset: Dataset, groups: Any) -> Dataset:
-    """The data set with `groups` as its own. None, or its group column, leaves it as it is."""
+def with_groups(dataset: Dataset, groups: Any, columns: Mapping[str, Any]) -> Dataset:
+    """The data set with `groups` as its own. `columns` may name those of a table of groups."""
     if groups is None or (isinstance(groups, str) and groups == dataset.group_column):
         return dataset
     dataset = without_groups(dataset)
-    if isinstance(groups, str) and not Path(groups).expanduser().is_file():
-        if _find(dataset, [groups], by_position=True)[0] < 0:
+    if isinstance(groups, str) and not is_path(groups):
+        if _find(dataset, [groups], inline=True)[0] < 0:
             raise ValueError(
                 f"groups={groups!r} is not a file, a long table's column or an item; "
                 + _known_items(dataset)
             )
         groups = [[groups]]
-    if isinstance(groups, str | os.PathLike) or hasattr(groups, "columns"):
-        return _from_table(dataset, groups)
+    if is_table(groups):
+        return _from_table(dataset, groups, columns)
     if not isinstance(groups, Iterable):
         raise ValueError(f"groups must be lists of items, a dict or a table, not {groups!r}")
     listed = {}
@@ -38,7 +38,7 @@ def with_groups(dataset: Dataset, groups: Any) -> Dataset:
         if not listed[name]:
             raise ValueError(f"group {name!r} is empty")
     pairs = [(name, member) for name, members in listed.items() for member in members]
-    found = _find(dataset, [_spelling(member) for _, member in pairs], by_position=True)
+    found = _find(dataset, [_spelling(member) for _, member in pairs], inline=True)
     for name, member in (pairs[index] for index in np.flatnonzero(found < 0)):
         raise ValueError(f"unknown item {member!r} in group {name!r}; {_known_items(dataset)}")
     ends = np.cumsum([len(members) for members in listed.values()], dtype=int)
@@ -51,31 +51,43 @@ def without_groups(dataset: Dataset) -> Dataset:
     return replace(dataset, splits=splits, groups=None, group_column=None, memberships=None)
 
 
-def _from_table(dataset: Dataset, table: Any) -> Dataset:
+def _from_table(dataset: Dataset, table: Any, columns: Mapping[str, Any]) -> Dataset:
+    """A catalogue may list items that the data lacks, so a group may be left with none."""
     from rankgym.datasets.tables.groups import read_groups
 
-    groups = {}
-    for name, members in read_groups(table).items():
-        members = [member for member in members if member not in dataset.left_out]
-        groups[name] = _find(dataset, members, by_position=False)
-        for index in np.flatnonzero(groups[name] < 0):
-            raise ValueError(
-                f"unknown item {members[index]!r} in group {name!r}; {_known_items(dataset)}"
-            )
-    return replace(dataset, groups=groups)
+    ids, groups = read_groups(table, columns)
+    found = _find(dataset, ids, inline=False)
+    if groups and (found < 0).all():
+        name, members = next(iter(groups.items()))
+        raise ValueError(
+            f"unknown item {ids[members[0]]!r} in group {name!r}, and no item of the groups table "
+            f"is in the data; {_known_items(dataset)}"
+        )
+    notes = dataset.notes
+    if len(absent := np.flatnonzero(found < 0)):
+        notes += (
+            f"{len(absent):,} of the {len(ids):,} items of the groups table are not in the data, "
+            f"such as {listing(ids[index] for index in absent[:3])}",
+        )
+    groups = {name: found[members][found[members] >= 0] for name, members in groups.items()}
+    return replace(dataset, groups=groups, notes=notes)
 
 
-def _find(dataset: Dataset, members: Any, by_position: bool) -> np.ndarray:
+def _find(dataset: Dataset, members: Sequence[str], inline: bool) -> np.ndarray:
     """Each member's index in the catalogue, or -1."""
-    items = dataset.items
-    index = {name: position for position, name in enumerate(items or ())}
-    # A number is a position only where it cannot be an id.
-    if items is None or (by_position and not (dataset.left_out or any(map(str.isdigit, items)))):
-        index = {str(position): position for position in range(dataset.n_items)} | index
-    # Spreadsheets change a header's case. That counts only where it tells two items apart.
-    fold: Any = str.casefold if len(set(map(str.casefold, index))) == len(index) else str
-    index = {fold(name): position for name, position in index.items()}
-    return np.array([index.get(fold(member), -1) for member in members], int)
+    found = np.full(len(members), -1)
+    if dataset.items is not None:
+        from rankgym.datasets.names import Names
+
+        items = Names(dataset.items)
+        found = items.find_loosely(Names(members))
+        # A number is a position only where it cannot be an id.
+        if not inline or dataset.left_out or dataset.has_lists or items.has_numbers():
+            return found
+    for index, member in enumerate(members):
+        if member.isdecimal() and int(member) < dataset.n_items:
+            found[index] = int(member)
+    return found
 
 
 def _known_items(dataset: Dataset) -> str:

@@ -2,8 +2,10 @@
 
 import inspect
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from scipy.sparse import csc_array
 from rankgym.catalog import TASKS, NamedTask, find_task
 from rankgym.checks import check_known
 from rankgym.datasets.dataset import Dataset
-from rankgym.datasets.own import read_own
+from rankgym.datasets.own import is_table, read_own
 from rankgym.tasks.constraints import group_weights, matrix_weights
 from rankgym.tasks.groups import with_groups, without_groups
 from rankgym.tasks.settings import (
@@ -49,14 +51,33 @@ def constrain(
     dataset: Dataset, settings: Settings, named: NamedTask | None
 ) -> tuple[Settings, Dataset, tuple[str, ...], csc_array]:
     """The settings with any table of targets read, the grouped data, and the constraints."""
+    from_table = is_table(settings.targets)
+    if from_table:
+        settings = _with_targets_table(settings)
     if settings.weights is not None:
         dataset = without_groups(dataset)
         return settings, dataset, *matrix_weights(settings.weights, dataset.n_items)
     groups = named.groups if named and settings.groups is None else settings.groups
-    dataset = with_groups(dataset, groups)
+    dataset = with_groups(dataset, groups, settings.columns or {})
     if dataset.groups is None:
         raise ValueError("give groups (lists of items, a dict, a table or a column) or weights")
-    return settings, dataset, *group_weights(dataset, settings.given(*GOALS), dataset.has_lists)
+    only_named = from_table or dataset.has_lists
+    return settings, dataset, *group_weights(dataset, settings.given(*GOALS), only_named)
+
+
+def _with_targets_table(settings: Settings) -> Settings:
+    """The table's costs come before one `cost` for all, and after a `cost` given by name."""
+    from rankgym.datasets.tables.groups import read_targets
+
+    targets, costs = read_targets(settings.targets, (settings.dialect or {}).get("decimal"))
+    cost = settings.cost
+    if costs:
+        if not isinstance(cost, Mapping | Real):
+            raise ValueError(
+                "the table of targets has costs, so give cost as one number or by name"
+            )
+        cost = costs | (dict(cost) if isinstance(cost, Mapping) else {"*": cost})
+    return replace(settings, targets=targets, cost=cost)
 
 
 def _read(settings: Settings) -> Dataset:
@@ -64,9 +85,8 @@ def _read(settings: Settings) -> Dataset:
         raise ValueError("give data (a path, an array, a DataFrame or a dict of splits) or a task")
     for keyword in settings.given(*GENERATOR_SIZES):
         raise ValueError(f"{keyword} sets a generator's size; it does not apply to your own data")
-    for keyword in settings.given("truth", "missing_marker"):
-        raise ValueError(f"{keyword} is not read yet")
-    return read_own(settings.data, bool(settings.temporal), **settings.given(*READING))
+    shared = ("groups", "period", "timezone", "temporal", "split_seed")
+    return read_own(settings.data, **settings.given(*READING, *shared))
 
 
 def _load(name: str, named: NamedTask, settings: Settings) -> Dataset:

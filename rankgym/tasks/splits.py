@@ -40,6 +40,8 @@ def arrange(dataset: Dataset, settings: Settings) -> tuple[Dataset, int]:
 
     if "all" in splits:
         by_time = dataset.in_time_order and settings.split_seed is None
+        if by_time and splits["all"].periods is None:
+            notes.append("split by time, with the latest contexts for test")
         splits = _divide(splits["all"], by_time, settings.split_seed or 0)
     if (periods := splits["train"].periods) is not None:
         horizon = round(len(splits["train"]) / (len(periods) - 1))

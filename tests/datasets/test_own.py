@@ -128,7 +128,8 @@ def test_columns_and_the_dialect_can_be_named():
         ("date,a,b\n01/02/2024,0.5,0.1\n02/01/2024,0.2,0.3\n", "day first or month first"),
         ("user,item,score\n", "no rows"),
         ("user,band,plays\n1,a,0.5\n1,b,0.25\n", "'band' holds text"),
-        ("a,b,c\n5%,0.5,0.1\n7%,0.2,0.3\n", "'5%' is not a number"),
+        ("a,b,c\n$5,0.5,0.1\n$7,0.2,0.3\n", "'.5' is not a number"),
+        ("a,b\n5%,1%\n7,2%\n", "'7' stands among percentages"),
         ("a,b\n0.5,\0\n", "NUL"),
         (
             "who,a,b\n" + "".join(f"{i * 7 % 30},{i % 3},{i % 5}\n" for i in range(30)),
@@ -140,7 +141,7 @@ def test_columns_and_the_dialect_can_be_named():
         ("101.0,102.0\n0.5,0.1\n", "item ids or scores"),
         ("date,a\nDec-23,0.5\nJan-24,0.2\n", "not a clear time"),
         ("date,a\n12.2023,0.5\n01.2024,0.2\n", "not a clear time"),
-        ("date,a\n2024-01-01,0.5\nNaT,0.2\n", "'NaT' .* not a clear time"),
+        ("date,a\n2024-01-01,0.5\nNaT,0.2\n", "line 3 has no date"),
         ("\n", "empty"),
     ],
 )
@@ -156,7 +157,7 @@ def test_missing_and_duplicate_pairs_are_counted_and_refused_until_explained():
     with pytest.raises(ValueError, match=r"1 duplicate rows .* line 4"):
         read_own(log)
     with pytest.raises(ValueError, match="1 of 4 pairs"):
-        read_own(log, duplicates="mean")
+        read_own(log.drop(index=3).pivot(index="user_id", columns="item_id", values="rating"))
     for missing, expected in (
         ("unavailable", [[0.5, 1], [0.5, -np.inf]]),
         (0, [[0.5, 1], [0.5, 0]]),
@@ -186,8 +187,8 @@ def test_nothing_is_unpickled():
 
 
 def test_the_real_kuairec_logs(real_data):
-    with pytest.raises(ValueError, match="pairs of context and item are missing"):
-        read_own(real_data / "kuairec_sample.csv")
+    lists = read_own(real_data / "kuairec_sample.csv").splits["all"]
+    assert list(np.diff(lists.starts)) == [83] * 1411
     sparse = matrix(read_own(real_data / "kuairec_sample.csv", missing="unavailable"))
     assert list(np.isfinite(sparse).sum(axis=1)) == [83] * 1411
     excerpt = real_data / "kuairec_excerpt" / "small_matrix.csv"

@@ -1,5 +1,6 @@
 """The readers."""
 
+import itertools
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -84,8 +85,9 @@ def reading():
         ):
             ours = partial(gym.make, "RankConstraint-v0", data=name, groups=[[0]], targets=1)
             ours, peer = seconds(ours, partial(peer, name))
-            yield Row(f"{name}, {rows:,} x 200", ours, peer_name, peer)
-        idle = "import gymnasium, rankgym.datasets.tables.scores"
+            goal = 0.5 if (name, rows) == ("wide.csv", 20_000) else None
+            yield Row(f"{name}, {rows:,} x 200", ours, peer_name, peer, goal)
+        idle = "import gymnasium, rankgym.datasets.tables.long"
         idle += "; gymnasium.make('RankConstraint-EarlyLate-v0')"
         read = "; gymnasium.make('RankConstraint-v0', data='long.csv', groups=[[0]], targets=1)"
         extra = peak_memory(idle + read) - peak_memory(idle)
@@ -96,6 +98,46 @@ def reading():
             Path("long.csv").stat().st_size,
             unit="B",
         )
+
+
+def write_log(path, text_ids, shuffled, requests=50_000, items=200_000, sellers=2_000):
+    """A marketplace's log over 50 days, with 200 candidates in each request."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    rng = np.random.default_rng(0)
+    shelf = items // 200  # One candidate from each shelf, so that none stands twice.
+    item = (rng.integers(0, shelf, (requests, 200)) + shelf * np.arange(200)).ravel()
+    request = np.repeat(np.arange(requests), 200)
+    if shuffled:
+        order = rng.permutation(len(item))
+        item, request = item[order], request[order]
+    times = np.datetime64("2025-01-06", "s") + np.sort(rng.integers(0, 50 * 86_400, requests))
+    logits = rng.normal(-1.5, 0.5, items)[item] + rng.normal(0, 0.6, len(item))
+    seller = rng.integers(0, sellers, items)[item]
+    log = {"request_id": request, "item_id": item, "seller_id": seller}
+    if text_ids:
+        for name, codes in log.items():
+            log[name] = pa.array(f"{name[0]}{n}" for n in range(codes.max() + 1)).take(codes)
+    log |= {"timestamp": times[request], "score": 1 / (1 + np.exp(-logits))}
+    parquet.write_table(pa.table(log), path)
+
+
+def logs():
+    """Loading a Parquet log of 10M rows, 200,000 items and 2,000 sellers, through `gym.make`"""
+    keywords = {"data": "log.parquet", "groups": "seller_id", "period": "day", "cutoff": 20}
+    keywords |= {"exposure": "impressions", "targets": 5}
+
+    def read_and_sort():
+        pd.read_parquet("log.parquet").sort_values(["timestamp", "request_id"])
+
+    for text_ids, shuffled in itertools.product((False, True), repeat=2):
+        write_log("log.parquet", text_ids, shuffled)
+        what = f"{'Text' if text_ids else 'Integer'} ids, {'shuffled' if shuffled else 'in order'}"
+        ours, peer = seconds(partial(gym.make, "RankConstraint-v0", **keywords), read_and_sort)
+        yield Row(what, ours, "pandas, reading and sorting", peer, 1 / 5)
+        program = f"import gymnasium; gymnasium.make('rankgym:RankConstraint-v0', **{keywords})"
+        yield Row(f"{what}, peak memory", peak_memory(program), "the limit", 2e9, 1, "B")
 
 
 def pivot(log):

@@ -9,12 +9,12 @@ import sys
 import tempfile
 
 from commands import cold, commands
-from reading import reading
+from reading import logs, reading
 from solving import deciding, making, oracle, ranking
 from stepping import single, vector
 from tabulate import tabulate
 
-SECTIONS = [deciding, oracle, ranking, single, vector, making, reading, commands, cold]
+SECTIONS = [deciding, oracle, ranking, single, vector, making, reading, logs, commands, cold]
 PREFIXES = {"s": {"s": 1, "ms": 1e-3, "us": 1e-6}, "B": {"MB": 1e6, "kB": 1e3, "B": 1}}
 
 

@@ -1,1 +1,1 @@
-"""Users' tables: from a file to named columns, and from those to a matrix of scores."""
+"""Users' tables: from a file to named columns, and from those to requests."""

@@ -1,82 +1,58 @@
-"""What wide and long tables share: which rows are one context, and in what order."""
-
-from dataclasses import dataclass
-from typing import Any
+"""What wide and long tables share: when each context happened, and a note of what was read."""
 
 import numpy as np
 import pandas as pd
 
 from rankgym.checks import listing
-from rankgym.datasets.tables.cells import read_ids
-from rankgym.datasets.tables.roles import only
-from rankgym.datasets.tables.times import read_time_order
+from rankgym.datasets.reading import Reading
+from rankgym.datasets.tables.clocks import one_time
+from rankgym.datasets.tables.roles import Roles
+from rankgym.datasets.tables.table import Column, Table
+
+_LONGEST_REQUEST = np.timedelta64(1, "h")
 
 
-@dataclass(frozen=True)
-class Reading:
-    """The user's answers about a table."""
-
-    columns: dict[str, Any]
-    decimal: str | None
-    duplicates: str | None
-    date_format: str | None
-    temporal: bool
-
-
-def context_codes(frame: pd.DataFrame, header: list[str], key: list[int]) -> np.ndarray:
-    codes = np.zeros(len(frame), np.int64)
-    for column in key:
-        part, ids = read_ids(frame[column], header[column])
-        codes = part if len(key) == 1 else pd.factorize(codes * len(ids) + part)[0]
-    return codes
-
-
-def in_time_order(
-    contexts: np.ndarray,
-    frame: pd.DataFrame,
-    header: list[str],
-    roles: dict[str, list[int]],
-    reading: Reading,
-) -> np.ndarray:
-    """Renumber the contexts by their earliest time, where order matters and a column gives it."""
-    if not (reading.temporal and roles["time"]):
-        return contexts
-    columns = roles["time"] if "time" in reading.columns else [only("time", roles, header)]
-    times = [read_time_order(frame[c], header[c], reading.date_format) for c in reversed(columns)]
-    return np.argsort(pd.unique(contexts[np.lexsort(times)]))[contexts]
-
-
-def check_repeats(
-    repeats: pd.Series, what: str, header: list[str], roles: dict[str, list[int]], reading: Reading
-) -> None:
-    if repeats.any() and reading.duplicates is None:
-        both = [header[column] for column in roles["context"] + roles["time"][:1]]
-        apart = f", or name {both} as the context in columns" * bool(
-            roles["time"] and roles["item"]
-        )
+def context_times(
+    contexts: np.ndarray, columns: list[Column], reading: Reading
+) -> tuple[np.ndarray | None, np.ndarray | None, list[Column]]:
+    """Each context's earliest moment, the contexts in time order, and the columns that say so."""
+    if not (columns and reading.reads_times):
+        return None, None, []
+    try:
+        values, used = one_time(columns, reading)
+        by_context = pd.Series(values).groupby(contexts)
+        earliest = by_context.min().to_numpy()
+        for context in np.flatnonzero(pd.isna(earliest)):
+            line = used[0].lines[np.argmax(contexts == context)]
+            raise ValueError(f"line {line} has no {' and '.join(each.name for each in used)}")
+    except ValueError as error:
+        if reading.temporal or reading.period:
+            raise
         raise ValueError(
-            f"{repeats.sum():,} duplicate rows repeat {what}, first on line {repeats.idxmax()}; "
-            f"set duplicates='mean' to average them{apart}"
+            f"{error}. To split at random and not by time, set split_seed=0"
+        ) from error
+
+    is_moment = earliest.dtype.kind == "M"
+    if reading.period and not is_moment:
+        raise ValueError(
+            f"period needs dates or Unix times, but column {used[0]} holds {used[0].first!r}; "
+            "if those count from 1970, set date_format to their unit: 's', 'ms', 'us' or 'ns'"
         )
-
-
-def describe(
-    form: str,
-    frame: pd.DataFrame,
-    header: list[str],
-    used: dict[str, list[int]],
-    repeats: pd.Series,
-    reading: Reading,
-) -> str:
-    parts = [f"a {form} table of {len(frame):,} rows"]
-    for role, columns in used.items():
-        if columns:
-            unused = " (not used for order: temporal is off)" * (
-                role == "time" and not reading.temporal
+    if reading.period and "context" not in reading.columns:
+        for context in np.flatnonzero(by_context.max().to_numpy() - earliest > _LONGEST_REQUEST):
+            raise ValueError(
+                f"the rows of the request on line {used[0].lines[np.argmax(contexts == context)]} "
+                "are more than an hour apart; name the context in columns: its id alone if they "
+                f"are one request, or a list of its id and {used[0]} if ids are used again"
             )
-            parts.append(f"{role}: {listing(repr(header[column]) for column in columns)}{unused}")
+    return earliest if is_moment else None, np.argsort(earliest, kind="stable"), used
+
+
+def describe(form: str, table: Table, used: Roles, averaged: int, reading: Reading) -> str:
+    parts = [f"a {form} table of {len(table.columns[0].lines):,} rows"]
+    parts += [f"{role}: {listing(columns)}" for role, columns in used.items() if columns]
     if reading.temporal and not used["time"]:
         parts.append("no time column, so the rows' order is taken as time")
-    if repeats.any():
-        parts.append(f"{repeats.sum():,} duplicates averaged")
+    if averaged:
+        parts.append(f"{averaged:,} duplicates averaged")
     return "; ".join(parts)

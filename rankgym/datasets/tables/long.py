@@ -1,58 +1,129 @@
-"""A long table: a row for each context and item."""
+"""A long table: a row for each request and candidate, or a row of lists for each request."""
 
-import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from rankgym.datasets.dataset import Scores
-from rankgym.datasets.tables.cells import read_ids, read_numbers
-from rankgym.datasets.tables.contexts import (
-    Reading,
-    check_repeats,
-    context_codes,
-    describe,
-    in_time_order,
-)
-from rankgym.datasets.tables.files import Table
-from rankgym.datasets.tables.roles import only
-from rankgym.limits import check_limit
+from rankgym.checks import listing
+from rankgym.datasets.arrays import is_path
+from rankgym.datasets.names import Names
+from rankgym.datasets.reading import Part, Reading
+from rankgym.datasets.requests import Requests
+from rankgym.datasets.tables.contexts import context_times, describe
+from rankgym.datasets.tables.ids import first_rows, joint_codes, read_ids
+from rankgym.datasets.tables.lists import as_lists, holds_lists, unroll
+from rankgym.datasets.tables.logs import log_columns
+from rankgym.datasets.tables.numbers import read_numbers
+from rankgym.datasets.tables.roles import Roles, plain
+from rankgym.datasets.tables.table import Column, Table
+
+_NUMBERS = {"score": "scores", "truth": "truth", "position": "positions"}
 
 
-def read_long(
-    table: Table, header: list[str], roles: dict[str, list[int]], reading: Reading
-) -> Scores:
-    frame = table.frame
-    item, score = only("item", roles, header), only("score", roles, header)
-    key = roles["context"]
-    if "context" not in reading.columns:
-        key = [only("time" if roles["time"] and not key else "context", roles, header)]
-    contexts = context_codes(frame, header, key)
-    items, names = read_ids(frame[item], header[item])
-    shape = int(contexts.max()) + 1, len(names)
-    check_limit("items", len(names), "the table's items")
-    check_limit("cells", shape[0] * shape[1], f"{shape[0]:,} contexts x {shape[1]:,} items")
-    by_name = sorted(range(len(names)), key=lambda code: _natural_key(names[code]))
-    contexts = in_time_order(contexts, frame, header, roles, reading)
-    cells = contexts * shape[1] + np.argsort(by_name)[items]
-    repeats = pd.Series(cells, frame.index).duplicated()
-    check_repeats(repeats, "a pair of context and item", header, roles, reading)
+def read_long(table: Table, roles: Roles, reading: Reading) -> Part:
+    columns, key, times = log_columns(table, roles, reading)
+    used = {"context": key} | {role: [column] for role, column in columns.items()}
+    contexts = np.arange(len(columns["item"].cells))
+    if key:
+        contexts = joint_codes([read_ids(each, each is not key[0])[0] for each in key])
+    firsts = first_rows(contexts)
+    moments, order, used["time"] = context_times(contexts, times, reading)
+    if holds_lists(columns["item"]):
+        rows, unrolled = unroll(list(columns.values()))
+        contexts, columns = contexts[rows], dict(zip(columns, unrolled, strict=True))
 
-    def pivot(column: int) -> np.ndarray:
-        values = read_numbers(frame[[column]], [header[column]], reading.decimal, table.sep)[:, 0]
-        matrix = np.full(shape, np.nan)
-        if repeats.any():
-            means = pd.Series(values).groupby(cells).mean()
-            matrix.reshape(-1)[means.index] = means
-        else:
-            matrix.reshape(-1)[cells] = values
-        return matrix
+    cells, memberships = {}, None
+    cells["items"], items = read_ids(columns["item"])
+    if "groups" in columns:
+        groups = columns["groups"]
+        groups = as_lists(groups) if holds_lists(groups) else groups
+        cells["memberships"], memberships = read_ids(groups, allow_blank=True)
+    elif isinstance(name := reading.groups, str) and not _is_file_or_item(name, items):
+        raise ValueError(
+            f"groups={name!r} is neither a file nor one of its columns: {listing(table.columns)}"
+        )
+    pairs = _repeated_pairs([contexts, *cells.values()])
+    if pairs is not None and reading.duplicates is None:
+        _refuse_repeats(pairs, columns["item"], key, times, reading)
+    for role in _NUMBERS.keys() & columns.keys():
+        markers = () if role == "position" else reading.markers
+        numbers = read_numbers([columns[role]], reading.dialect.get("decimal"), table.sep, markers)
+        cells[_NUMBERS[role]] = numbers[:, 0]
+    averaged = 0
+    if pairs is not None:
+        kept = first_rows(pairs)
+        averaged, contexts = len(pairs) - len(kept), contexts[kept]
+        cells = {name: _merged(values, pairs, kept) for name, values in cells.items()}
 
-    positions = pivot(only("position", roles, header)) if roles["position"] else None
-    used = {"context": key, "item": [item], "score": [score], "position": roles["position"]}
-    note = describe("long", frame, header, used | {"time": roles["time"]}, repeats, reading)
-    return Scores(pivot(score), tuple(names[code] for code in by_name), note, positions)
+    requests = _gather(contexts, len(firsts), cells, moments)
+    is_guess = "context" not in reading.columns and reading.missing is None
+    if is_guess and requests.width == 1 < len(items):
+        raise ValueError(
+            f"each {listing(key) or 'row'} has one candidate, so there is nothing to rank; "
+            "name what a request's rows share, as in columns={'context': ...}"
+        )
+    note = describe("long", table, used, averaged, reading)
+    labels = {plain(column.name): column.take(firsts) for column in key}
+    return _without_empty(Part(requests, items, note, order, labels, memberships))
 
 
-def _natural_key(name: str) -> list[str | int]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+def _is_file_or_item(name: str, items: Names) -> bool:
+    return is_path(name) or name.isdigit() or items.find_loosely(Names([name]))[0] >= 0
+
+
+def _repeated_pairs(parts: list[np.ndarray]) -> np.ndarray | None:
+    """A code for each row, the same for duplicates; or None if there are none."""
+    pairs = parts[0].astype(np.int64) * (int(parts[1].max()) + 1) + parts[1]
+    pairs.sort()  # Much quicker than coding every pair, which few logs need.
+    if (pairs[1:] != pairs[:-1]).all():
+        return None
+    codes = joint_codes(parts)
+    return None if codes[-1] == len(codes) - 1 else codes
+
+
+def _refuse_repeats(
+    pairs: np.ndarray, item: Column, key: list[Column], times: list[Column], reading: Reading
+) -> None:
+    repeats, advice = pd.Series(pairs).duplicated(), "set duplicates='mean' to average them"
+    if key and (later := [column.name for column in times if column not in key]):
+        apart = reading.advice(context=[*(column.name for column in key), *later])
+        advice += f", or {apart} if each time is a request of its own"
+    raise ValueError(
+        f"{repeats.sum():,} duplicate rows repeat a pair of context and item, first on line "
+        f"{item.lines[repeats.argmax()]}; {advice}"
+    )
+
+
+def _merged(values: np.ndarray, pairs: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    is_code = values.dtype.kind == "i"
+    return values[kept] if is_code else pd.Series(values).groupby(pairs).mean().to_numpy()
+
+
+def _gather(
+    contexts: np.ndarray, count: int, cells: dict[str, np.ndarray], times: np.ndarray | None
+) -> Requests:
+    """Bring each request's rows together, in their order."""
+    starts = np.concatenate([[0], np.cumsum(np.bincount(contexts, minlength=count))])
+    if (contexts[1:] < contexts[:-1]).any():
+        # One sort of plain numbers is several times quicker than a stable argsort.
+        order = np.sort(contexts.astype(np.int64) * len(contexts) + np.arange(len(contexts)))
+        order %= len(contexts)
+        cells = {name: values[order] for name, values in cells.items()}
+    cells = {name: np.require(values, None, ["C", "W"]) for name, values in cells.items()}
+    return Requests(starts, times=times, **cells)
+
+
+def _without_empty(part: Part) -> Part:
+    """A request that lists nothing asks for no decision."""
+    listed = np.diff(part.requests.starts) > 0
+    if listed.all():
+        return part
+    kept, order = np.flatnonzero(listed), part.time_order
+    return replace(
+        part,
+        requests=part.requests.take(kept),
+        note=f"{part.note}; {len(listed) - len(kept):,} requests with empty lists left out",
+        time_order=None if order is None else np.searchsorted(kept, order[listed[order]]),
+        labels={name: column.take(kept) for name, column in part.labels.items()},
+    )

@@ -1,0 +1,111 @@
+"""Reading cells as numbers. Where a spelling is ambiguous, it is refused."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute as pc
+
+from rankgym.datasets.tables.table import MISSING, Column, as_text, is_list, is_numeric, matches
+
+_DIGITS = r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)"
+NUMBER = rf"{_DIGITS}(\s?%)?|true|false"
+_GROUPED = r"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(NUMBER, cell, re.IGNORECASE) is not None
+
+
+def read_numbers(
+    columns: Sequence[Column],
+    decimal: str | None = None,
+    sep: str | None = None,
+    markers: Sequence[Any] = (),
+) -> np.ndarray:
+    """`(rows, columns)` floats, with NaN for missing cells and for any of the `markers`."""
+    values = np.empty((len(columns), len(columns[0].cells)))
+    texts = []
+    for index, column in enumerate(columns):
+        if is_numeric(column.cells):
+            values[index] = column.cells.cast(pa.float64(), safe=False).to_numpy()
+        elif is_list(column.cells):
+            raise ValueError(f"{column.place(0)} is a list, not a number")
+        else:
+            texts.append(index)
+    if texts:
+        parsed = _parse([columns[index] for index in texts], decimal, sep, markers)
+        values[texts] = parsed.reshape(len(texts), -1)
+    for marker in markers:
+        with suppress(ValueError):
+            values[values == float(marker)] = np.nan
+    return values.T
+
+
+def _parse(
+    columns: list[Column], decimal: str | None, sep: str | None, markers: Sequence[Any]
+) -> np.ndarray:
+    """The columns end to end, since all share one decimal mark."""
+    chunks = [chunk.cast(pa.string()) for column in columns for chunk in column.cells.chunks]
+    cells, height = pa.chunked_array(chunks, pa.string()), len(columns[0].cells)
+
+    def place(flagged: np.ndarray) -> str:
+        column, row = divmod(int(flagged.argmax()), height)
+        return columns[column].place(row)
+
+    if decimal == "." or (decimal is None and sep != ";"):
+        with suppress(pa.ArrowInvalid):  # Most files need none of what follows.
+            return _floats(cells)
+    decimal = decimal or _decimal_mark(cells, sep, place)
+    other = _OTHER_MARK[decimal]
+    if not _holds(cells, other).any():
+        with suppress(pa.ArrowInvalid):
+            return _floats(pc.replace_substring(cells, decimal, "."))
+
+    text = pc.utf8_lower(as_text(cells))
+    blanks = [*MISSING, *(str(marker).strip().lower() for marker in markers)]
+    text = pc.if_else(pc.is_in(text, pa.array(blanks)), "nan", text)
+    for spelled, plain in (("−", "-"), ("true", "1"), ("false", "0"), (r"[\s\p{Zs}]%$", "%")):
+        text = pc.replace_substring_regex(text, spelled, plain)
+    grouped = matches(text, _GROUPED.format(mark=other, other=decimal))
+    text = pc.if_else(grouped, pc.replace_substring(text, other, ""), text)
+    if (flawed := ~matches(text, f"nan|{NUMBER}") | _holds(text, other)).any():
+        raise ValueError(
+            f"{place(flawed)} is not a number; if it stands for a missing score, "
+            "give it as missing_marker"
+        )
+    values = _floats(pc.replace_substring_regex(pc.replace_substring(text, ",", "."), "%", "e-2"))
+    percent = _holds(text, "%")
+    among_percentages = np.repeat(percent.reshape(-1, height).any(axis=1), height)
+    if (bare := among_percentages & ~percent & (values > 1)).any():
+        raise ValueError(f"{place(bare)} stands among percentages, but has no % sign")
+    return values
+
+
+def _decimal_mark(cells: Any, sep: str | None, place: Callable[[np.ndarray], str]) -> str:
+    commas, points = _holds(cells, ","), _holds(cells, ".")
+    advice = "set the dialect's decimal to '.' or ','"
+    if commas.any() and points.any():
+        raise ValueError(
+            f"it has both commas ({place(commas)}) and points ({place(points)}) in its "
+            f"numbers; {advice}"
+        )
+    decimal, marked = (",", commas) if commas.any() else (".", points)
+    thousands = rf"\s*{_GROUPED.format(mark=decimal, other=_OTHER_MARK[decimal])}\s*"
+    parts = (cells[:end].filter(marked[:end]) for end in (1000, None))  # A few usually settle it.
+    doubtful = marked.any() and (decimal == "," or sep == ";")
+    if doubtful and all(matches(part, thousands).all() for part in parts):
+        raise ValueError(f"{place(marked)} could have a decimal mark or a thousands mark; {advice}")
+    return decimal
+
+
+def _holds(cells: Any, mark: str) -> np.ndarray:
+    return pc.match_substring(cells, mark).fill_null(False).to_numpy()
+
+
+def _floats(cells: Any) -> np.ndarray:
+    return cells.cast(pa.float64()).to_numpy()

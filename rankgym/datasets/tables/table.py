@@ -1,0 +1,83 @@
+"""A table as named columns of cells that are yet to be interpreted."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute as pc
+
+MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-")
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Cells of any Arrow type, and the line of the file that each is on."""
+
+    name: str
+    cells: pa.ChunkedArray
+    lines: np.ndarray
+
+    def __repr__(self) -> str:
+        return repr(self.name)
+
+    def place(self, row: Any) -> str:
+        """Where a cell is and what it holds, for a message."""
+        return f"line {self.lines[row]}, column {self}: {self.cells[int(row)].as_py()!r}"
+
+    def take(self, rows: np.ndarray) -> "Column":
+        return replace(self, cells=self.cells.take(rows), lines=self.lines[rows])
+
+    @cached_property
+    def first(self) -> str:
+        """The first cell that is not missing, as text; "" if there is none."""
+        for cells in (self.cells[:1], self.cells[:100], self.cells):
+            cells = cells if len(cells) == 1 else cells.drop_null()
+            for cell in cells:
+                if (text := str(cell.as_py()).strip()).lower() not in MISSING:
+                    return text
+        return ""
+
+
+class Table(NamedTuple):
+    """Without a header, the columns are named 0, 1 and so on."""
+
+    columns: list[Column]
+    has_header: bool
+    sep: str | None = None
+
+    @classmethod
+    def of(cls, header: Any, arrays: Any, lines: np.ndarray, sep: str | None = None) -> "Table":
+        names = range(len(arrays)) if header is None else header
+        columns = [
+            Column(str(name), cells, lines) for name, cells in zip(names, arrays, strict=True)
+        ]
+        return cls(columns, header is not None, sep)
+
+
+def is_numeric(cells: Any) -> bool:
+    """Whether the cells are stored as numbers or flags, and not as text."""
+    kind = cells.type
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+
+
+def is_list(cells: Any) -> bool:
+    return hasattr(cells.type, "value_field")
+
+
+def as_text(cells: Any) -> Any:
+    """The cells as text with no outer spaces. An empty one is ""."""
+    if is_list(cells):
+        cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "|")
+    elif pa.types.is_floating(cells.type):
+        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
+        digits = pc.if_else(whole, cells, None).cast(pa.int64(), safe=False).cast(pa.string())
+        cells = pc.coalesce(digits, pc.if_else(pc.is_nan(cells), None, cells).cast(pa.string()))
+    return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
+
+
+def matches(text: Any, pattern: str) -> np.ndarray:
+    """Whether each cell of text is wholly of this pattern, in any case."""
+    found = pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True)
+    return np.array(found.fill_null(False))
