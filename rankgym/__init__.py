@@ -13,10 +13,10 @@ from rankgym.catalog import GENERIC_ID, TASKS, env_id
 if TYPE_CHECKING:
     from rankgym import controllers
     from rankgym.agents import load_agent, train
-    from rankgym.controllers.live import LiveRanker, load_controller
     from rankgym.envs.single import RankingConstraintEnv
     from rankgym.envs.vector import RankingConstraintVectorEnv
     from rankgym.evaluation import evaluate
+    from rankgym.live import LiveRanker, load_controller
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,12 +31,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "LiveRanker": "controllers.live",
+    "LiveRanker": "live",
     "RankingConstraintEnv": "envs.single",
     "RankingConstraintVectorEnv": "envs.vector",
     "evaluate": "evaluation",
     "load_agent": "agents",
-    "load_controller": "controllers.live",
+    "load_controller": "live",
     "train": "agents",
 }
 

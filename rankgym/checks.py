@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from pathlib import Path
 
+import numpy as np
+
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in tuple(choices):
@@ -42,3 +44,22 @@ def existing_path(path: str | os.PathLike[str]) -> Path:
 def listing(names: Iterable[object], most: int = 12) -> str:
     shown = [str(name) for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" * (len(shown) > most))
+
+
+def check_array(
+    name: str,
+    value: object,
+    shape: tuple[int | None, ...],
+    low: float = -math.inf,
+    high: float = math.inf,
+) -> np.ndarray:
+    """A stored `value` as kernels need it: finite floats of this `shape`. None is any size."""
+    array = np.asarray(value)
+    sizes = zip(array.shape, shape, strict=False)
+    if array.ndim != len(shape) or any(wanted not in (None, size) for size, wanted in sizes):
+        raise ValueError(f"{name} has the shape {array.shape}, not {shape}".replace("None", "any"))
+    if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+        raise ValueError(f"{name} must hold finite numbers")
+    if array.size and not low <= array.min() <= array.max() <= high:
+        raise ValueError(f"{name} must be between {low:g} and {high:g}")
+    return np.array(array, float, order="C")

@@ -1,156 +1,230 @@
 """The ranking problem: weights, targets and costs, and what can be computed from them alone."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rankgym.calendars import Calendar
 from rankgym.compiled import kernel_input, record
-from rankgym.observations import Situation, pack_batch, unpack
-from rankgym.solvers.ranking import best_ranking, best_rankings, respond
+from rankgym.situations.flat import FlatEncoding
+from rankgym.situations.layout import Layout
+from rankgym.situations.named import DictEncoding
+from rankgym.situations.situation import Situation
+from rankgym.solvers.lists import group_table
+from rankgym.solvers.ranking import best_rankings, rank_one
 from rankgym.solvers.rules import Rules, find_tilts, measure_each
+
+Observation = np.ndarray | Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Maximise `sum of utility - cost . max(0, targets - sum of exposure)` over `horizon` steps.
+    """Maximise `sum of utility - cost . max(0, targets - sum of exposure)` over a period.
 
-    With n items and m constraints. Every method takes one context or a batch of them.
+    With n slots for candidates and m constraints. Its arrays are read-only. Every method takes
+    one request or a batch of them.
     """
 
-    weights: np.ndarray  # (m, n): what each item's exposure counts towards each constraint
-    targets: np.ndarray  # (m,)
+    # What each item's exposure counts towards each constraint: (m, n). For candidate lists it is
+    # sparse, with a column for each item of the catalogue or each value of the groups' column.
+    weights: Any
+    targets: np.ndarray  # (m,); where one follows the traffic, what it is in a usual period
     cost: np.ndarray  # (m,), per unit of unmet exposure
-    horizon: int
+    horizon: int  # the requests in a period; under a calendar, in a usual one
     utility_weights: np.ndarray  # (n,), by position; non-increasing, zero past the cutoff
     exposure_weights: np.ndarray  # (n,), likewise
     names: tuple[str, ...]  # (m,), the constraints'
-    items: tuple[str, ...] | None = None  # (n,), where the data names them
+    items: Sequence[str] | None = None  # the catalogue, where the data names it
     normalised: bool = False  # utility is nDCG
     impact: bool = False  # exposure is multiplied by relevance
-    has_unavailable: bool = False  # observations end in n availability flags
+    has_unavailable: bool = False  # observations have n availability flags
+    listed: bool = False  # each request lists candidates of its own
+    # Where a column gives the groups: each item's column of `weights`, or -1 if it has several.
+    item_memberships: np.ndarray | None = None
+    calendar: Calendar | None = None
+    # Under a calendar: the share of a usual period's requests that has come at evenly spaced times.
+    traffic: np.ndarray | None = None
+    shares: np.ndarray | None = None  # (m,), of all exposure; 0 where the target is an amount
+    clicks: bool = False  # impact is drawn, as clicks
+    season: int = 0  # the periods in an episode, after which groups leave; 0 for the hinge
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray) and value.flags.writeable:
+                vars(self)[name] = value = value.copy()
+                value.flags.writeable = False
+        for part in ("data", "indices", "indptr") if hasattr(self.weights, "indptr") else ():
+            getattr(self.weights, part).flags.writeable = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # A copied array can be written again.
 
     @cached_property
     def n_items(self) -> int:
-        return self.weights.shape[1]
+        """The number of slots: all items, or the most candidates that a request lists."""
+        return len(self.utility_weights)
 
     @cached_property
     def n_constraints(self) -> int:
-        return self.weights.shape[0]
-
-    @cached_property
-    def observation_size(self) -> int:
-        return self.n_items * (1 + self.has_unavailable) + self.n_constraints + 1
+        return len(self.targets)
 
     @cached_property
     def rules(self) -> Rules:
         """The problem as the compiled solvers take it."""
-        items, constraints = np.nonzero(self.weights.T)
+        shares = np.zeros(self.n_constraints) if self.shares is None else self.shares
         return record(
             Rules(
                 utility_weights=kernel_input(self.utility_weights),
                 exposure_weights=kernel_input(self.exposure_weights),
                 depth=int(np.count_nonzero(self.utility_weights + self.exposure_weights)),
                 tilts=find_tilts(self.utility_weights, self.exposure_weights),
-                starts=np.searchsorted(items, np.arange(self.n_items + 1)).astype(np.uint32),
-                owners=items.astype(np.uint32),
-                constraints=constraints.astype(np.uint32),
-                weights=kernel_input(self.weights[constraints, items]),
-                targets=kernel_input(self.targets),
-                cost=kernel_input(self.cost),
-                target_sizes=np.where(self.targets == 0, 1.0, np.abs(self.targets)),
-                horizon=int(self.horizon),
                 normalised=bool(self.normalised),
                 impact=bool(self.impact),
+                amounts=np.where(shares == 0, self.targets, 0.0),
+                cost=kernel_input(self.cost),
+                shares=kernel_input(shares),
+                usual_growth=np.where(shares == 0, 0.0, self.targets),
+                target_sizes=np.where(self.targets == 0, 1.0, np.abs(self.targets)),
+                horizon=int(self.horizon),
+                traffic=kernel_input([] if self.traffic is None else self.traffic),
                 has_unavailable=bool(self.has_unavailable),
             )
         )
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The shape of its situations."""
+        return Layout(
+            self.n_items,
+            self.n_constraints,
+            *group_table(self.weights),
+            listed=self.listed,
+            flagged=self.has_unavailable,
+            clocked=self.calendar is not None,
+            follows_traffic=self.shares is not None,
+            season=self.season,
+            clicks=self.clicks,
+        )
+
+    @cached_property
+    def flat(self) -> FlatEncoding:
+        return FlatEncoding(self.layout, self.rules)
+
+    @cached_property
+    def named(self) -> DictEncoding:
+        return DictEncoding(self.layout, self.flat)
 
     def with_flags(self, has_unavailable: bool) -> "Problem":
         """The same problem, for observations with or without availability flags."""
         same = has_unavailable == self.has_unavailable
         return self if same else replace(self, has_unavailable=has_unavailable)
 
-    def difference_from(self, other: "Problem") -> str | None:
-        """The first field that makes `other` another problem. Costs and names may differ."""
-        for name in ("weights", "targets", "utility_weights", "exposure_weights"):
-            mine, theirs = getattr(self, name), getattr(other, name)
-            if mine.shape != theirs.shape or not np.allclose(mine, theirs, rtol=1e-9, atol=0):
-                return name
-        for name in ("horizon", "normalised", "impact", "items"):
-            mine, theirs = getattr(self, name), getattr(other, name)
-            if mine != theirs and None not in (mine, theirs):
-                return name
-        return None
+    def best_ranking(self, relevance: ArrayLike | Situation, prices: ArrayLike) -> np.ndarray:
+        """Slot indices, best first, that maximise `utility + prices . exposure`.
 
-    def best_ranking(self, relevance: ArrayLike, prices: ArrayLike) -> np.ndarray:
-        """Item indices, best first, that maximise `utility + prices . exposure`."""
-        relevance, prices = kernel_input(relevance), kernel_input(prices)
+        Args:
+            relevance: `(n,)` or `(batch, n)`; or a situation, which candidate lists need.
+            prices: `(m,)`, or a row for each request.
+        """
+        relevance, groups, weights = self._candidates(relevance)
+        prices = kernel_input(prices)
         if relevance.shape == (self.n_items,) and prices.shape == (self.n_constraints,):
             ranking = np.empty(self.n_items, np.int64)
-            best_ranking(self.rules, relevance, prices, ranking)
+            rank_one(self.rules, relevance, groups, weights, prices, ranking)
             return ranking
-        contexts, prices = self._solvable(relevance, prices)
-        rankings = np.empty(contexts.shape, np.int64)
-        best_rankings(self.rules, contexts, prices, rankings)
+        requests = _rows(relevance, self.n_items, "relevance")
+        prices = _rows(prices, self.n_constraints, "prices")
+        if len(prices) not in (1, len(requests)):
+            raise ValueError(f"got {len(prices)} rows of prices for {len(requests)} requests")
+        rankings = np.empty(requests.shape, np.int64)
+        best_rankings(self.rules, requests, groups, weights, prices, rankings)
         return rankings if relevance.ndim == 2 else rankings[0]
 
-    def respond(self, contexts: np.ndarray, prices: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """The utility and the exposure of the best rankings of a batch of contexts."""
-        contexts, prices = self._solvable(kernel_input(contexts), prices)
-        return respond(self.rules, contexts, prices)
+    def measure(
+        self, relevance: ArrayLike | Situation, ranking: ArrayLike
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The utility and the exposure of a ranking.
 
-    def _solvable(self, relevance: np.ndarray, prices: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        contexts = _rows(relevance, self.n_items, "relevance")
-        prices = _rows(kernel_input(prices), self.n_constraints, "prices")
-        if len(prices) not in (1, len(contexts)):
-            raise ValueError(f"got {len(prices)} rows of prices for {len(contexts)} contexts")
-        return contexts, prices
-
-    def measure(self, relevance: ArrayLike, ranking: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """The utility and the exposure of `ranking`."""
-        relevance = kernel_input(relevance)
-        contexts = _rows(relevance, self.n_items, "relevance")
+        Args:
+            relevance: As for `best_ranking`.
+            ranking: Slot indices, best first; a row for each request.
+        """
+        relevance, groups, weights = self._candidates(relevance)
+        requests = _rows(relevance, self.n_items, "relevance")
         rankings = _rows(np.asarray(ranking), self.n_items, "ranking")
-        if rankings.shape != contexts.shape or (np.sort(rankings) != range(self.n_items)).any():
-            raise ValueError("each context needs one ranking, a permutation of the item indices")
-        exposure = np.empty((len(contexts), self.n_constraints))
-        utility = measure_each(self.rules, contexts, kernel_input(rankings, np.int64), exposure)
+        if rankings.shape != requests.shape or (np.sort(rankings) != range(self.n_items)).any():
+            raise ValueError("each request needs one ranking, a permutation of the item indices")
+        utility, exposure = np.empty(len(requests)), np.empty((len(requests), self.n_constraints))
+        rankings = kernel_input(rankings, np.int64)
+        measure_each(self.rules, requests, groups, weights, rankings, utility, exposure)
         return (utility, exposure) if relevance.ndim == 2 else (utility[0], exposure[0])
 
-    def shortfall(self, exposure: ArrayLike) -> np.ndarray:
-        """What an episode's total `exposure` leaves unmet of each target."""
-        return np.maximum(self.targets - np.asarray(exposure), 0.0)
+    def _candidates(self, given: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The relevance, and the groups and weights with a batch axis."""
+        is_situation = not isinstance(given, np.ndarray) and hasattr(given, "relevance")
+        relevance = kernel_input(given.relevance if is_situation else given)
+        if not self.listed:
+            return relevance, *self._fixed_tables
+        if not is_situation:
+            raise ValueError(
+                "on candidate lists the groups differ by request, so pass the whole situation "
+                "in place of its relevance"
+            )
+        shape = -1, self.n_items, given.groups.shape[-1]
+        return relevance, given.groups.reshape(shape), given.weights.reshape(shape)
 
-    def objective(self, utility: ArrayLike, exposure: ArrayLike) -> np.ndarray:
-        """The objective of an episode with this total `utility` and `exposure`."""
-        return np.asarray(utility) - self.shortfall(exposure) @ self.cost
+    @cached_property
+    def _fixed_tables(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.layout.groups[None], self.layout.weights[None]
 
-    def pack(self, situation: Situation, pacing: bool = False) -> np.ndarray:
-        """The observations of a batch of situations."""
-        size = self.observation_size + self.n_constraints * pacing
-        observations = np.empty((len(situation.step), size), np.float32)
-        pack_batch(self.rules, *situation, observations)
-        return observations
+    def objective(
+        self, utility: ArrayLike, exposure: ArrayLike, targets: ArrayLike | None = None
+    ) -> np.ndarray:
+        """The objective of an episode.
 
-    def unpack(self, observation: ArrayLike) -> Situation:
-        """The relevance, exposure so far and steps done that an observation shows."""
+        Args:
+            utility: Its total.
+            exposure: `(m,)`, its total.
+            targets: `(m,)`, where they are not the problem's: some follow the traffic.
+        """
+        if self.season:
+            return np.asarray(utility)
+        targets = self.targets if targets is None else np.asarray(targets)
+        return np.asarray(utility) - np.maximum(targets - np.asarray(exposure), 0.0) @ self.cost
+
+    def unpack(self, observation: Observation) -> Situation:
+        """The situation that an observation shows: flat or a dict, one or a batch."""
+        count = batch_size(observation)
+        situation = self.layout.blank(count or 1)
+        self.read(observation, situation)
+        parts = (getattr(situation, name).copy() for name in Situation._fields)
+        return Situation(*(parts if count else (part[0] for part in parts)))
+
+    def read(self, observation: Observation, situation: Situation) -> int:
+        """`unpack` into a blank `situation`. Returns how many episodes are just beginning."""
+        if not isinstance(observation, np.ndarray) and isinstance(observation, Mapping):
+            return self.named.decode(observation, situation)
+        flat = np.asarray(observation)
+        return self.flat.decode(flat if flat.ndim == 2 else flat[None], situation)
+
+
+def batch_size(observation: Observation) -> int:
+    """How many observations a batch holds; 0 for a single one."""
+    if not isinstance(observation, np.ndarray):
+        if isinstance(observation, Mapping):
+            observation = observation.get("relevance", np.empty(0))
         observation = np.asarray(observation)
-        situation, _ = self.unpack_batch(observation)
-        return situation if observation.ndim == 2 else Situation(*(part[0] for part in situation))
-
-    def unpack_batch(self, observation: np.ndarray) -> tuple[Situation, int]:
-        """`unpack` with a batch axis always, and the number of episodes at their first step."""
-        size = self.observation_size
-        if observation.ndim and observation.shape[-1] == size + self.n_constraints:
-            observation = observation[..., :size]  # The pacing features follow from the rest.
-        observations = _rows(kernel_input(observation, np.float32), size, "the observation")
-        count = len(observations)
-        relevance, exposure = np.empty((count, self.n_items)), np.empty((count, self.n_constraints))
-        steps = np.empty(count, np.int64)
-        fresh = unpack(self.rules, observations, relevance, exposure, steps)
-        return Situation(relevance, exposure, steps), fresh
+    if not 0 < observation.ndim <= 2 or not len(observation):
+        raise ValueError(f"expected one observation or a batch, not the shape {observation.shape}")
+    return len(observation) if observation.ndim == 2 else 0
 
 
 def _rows(array: np.ndarray, size: int, name: str) -> np.ndarray:

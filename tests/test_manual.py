@@ -11,8 +11,8 @@ import pytest
 
 from rankgym import controllers
 from rankgym.benchmark.experiment import read_experiment
-from rankgym.envs.options import OPTIONS
 from rankgym.tasks.settings import KEYWORDS
+from rankgym.world.options import OPTIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "baselines" / "README.md", *sorted(ROOT.glob("docs/*.md"))]

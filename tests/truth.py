@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment, linprog
 
 from rankgym.problem import Problem
+from rankgym.solvers.lists import Lists
 
 
 def random_case(seed, n, m, steps=1):
@@ -47,6 +48,14 @@ def random_case(seed, n, m, steps=1):
         has_unavailable=bool(np.isinf(contexts).any()),
     )
     return problem, contexts
+
+
+def solver_input(problem, contexts):
+    """A case as the planning solvers take it."""
+    starts, layout = np.arange(0, contexts.size + 1, contexts.shape[1]), problem.layout
+    scores, no_kinds = contexts.ravel(), np.empty(0, np.int32)
+    lists = Lists(starts[:-1], starts[1:], scores, no_kinds, layout.groups, layout.weights)
+    return problem.rules, lists, problem.rules.amounts, problem.rules.cost
 
 
 def cases(items, constraints, steps=(1, 1)):

@@ -42,7 +42,7 @@ class KeepBest(BaseCallback):
         return not last
 
     def _score(self) -> None:
-        agent, scale = self.agent, self.dynamics.game.price_scale
+        agent, scale = self.agent, self.dynamics.world.price_scale
         statistics: Any = getattr(self.env, "obs_rms", None)
         agent.learned = {
             "mean": np.array(statistics.mean if statistics else 0.0),
@@ -52,7 +52,7 @@ class KeepBest(BaseCallback):
             "ceiling": scale.ceiling,
             "reach": np.array(self.dynamics.residual_reach),
         }
-        scores = dev_scores(agent, self.dev)
+        scores = dev_scores(agent.changed(), self.dev)
         if all(scores["objective"] > point["objective"] for point in self.curve):
             self.best = (
                 copy.deepcopy(self.model.policy.state_dict()),

@@ -20,15 +20,16 @@ from tqdm import tqdm
 from rankgym.agents.agent import Agent, holds_agent
 from rankgym.agents.checkpoints import KeepBest
 from rankgym.checks import check_count, check_known
-from rankgym.envs.aids import reference_prices
-from rankgym.envs.game import observe
 from rankgym.envs.sb3 import RankingVecEnv
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.unwrap import unwrap
+from rankgym.policies.files import Stored, kind_of
 from rankgym.recipes import Recipe
 from rankgym.tasks.build import build_task
 from rankgym.tasks.settings import anchor_paths, expand
 from rankgym.tasks.task import Task
+from rankgym.world.aids import reference_prices
+from rankgym.world.state import observe
 
 _TRAINING_COST = 6  # times the prices that clear the training data
 
@@ -106,7 +107,7 @@ def _learn(task: Task, recipe: Recipe, seed: int, bar: tqdm) -> Agent:
     if recipe.algo in ("sac", "td3"):
         settings.setdefault("buffer_size", min(recipe.total_steps + recipe.num_envs, 1_000_000))
     if recipe.algo == "td3":
-        size = native.vector.dynamics.action_shape
+        size = native.vector.dynamics.action_shapes[options["action"]]
         settings.setdefault("action_noise", NormalActionNoise(np.zeros(size), np.full(size, 0.15)))
     # Sub-env i is seeded seed + i, so neighbouring seeds would share most of their episodes.
     own_seed = int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1)
@@ -116,10 +117,9 @@ def _learn(task: Task, recipe: Recipe, seed: int, bar: tqdm) -> Agent:
 
     aids = [f"{name}={value}" for name, value in options.items() if name != "action"]
     aids += ["resample"] * resample + ["training cost", "staggered", "normalised"] * aided
-    params = {"algo": recipe.algo, "seed": seed, "options": options, "aids": aids}
-    agent = Agent.restore(
-        task.problem, params | {"has_unavailable": task.problem.has_unavailable}, {}
-    )
+    params: dict[str, Any] = {"algo": recipe.algo, "seed": seed, "options": options, "aids": aids}
+    params["has_unavailable"] = task.problem.has_unavailable
+    agent = Agent(Stored(kind_of(Agent), task.problem, params, {}, {}))
     agent.model = model
     dev = RankingConstraintEnv(task=task, split="dev")
     keeper = KeepBest(agent, env, native, dev, recipe.total_steps, bar)
@@ -135,11 +135,15 @@ class _StaggeredEnv(RankingVecEnv):
 
     def reset(self) -> np.ndarray:
         super().reset()
-        dynamics, problem = self.vector.dynamics, self.vector.problem
-        steps = np.arange(self.num_envs) * problem.horizon // self.num_envs
-        dynamics.game.steps[:] = steps
-        dynamics.game.gathered[:] = np.outer(steps / problem.horizon, problem.targets)
-        observe(dynamics.game)
+        dynamics, task = self.vector.dynamics, self.vector.task
+        world, lengths = dynamics.world, dynamics.world.ends[:, 0]
+        world.steps[:] = np.arange(self.num_envs) * lengths // self.num_envs
+        if task.problem.shares is not None:
+            for env, (rows, steps) in enumerate(zip(world.rows, world.steps, strict=True)):
+                world.supplied[env] = world.supply[rows[:steps]].sum()
+        world.gathered[:, 0] = (world.steps / lengths)[:, None] * world.amounts
+        world.gathered[:, 0] += np.outer(world.supplied, world.rules.shares)
+        observe(world)
         return dynamics.observations()
 
 

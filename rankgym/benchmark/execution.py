@@ -10,20 +10,19 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 import pandas as pd
 
 from rankgym import __version__
 from rankgym.benchmark.experiment import Run
-from rankgym.envs.episodes import distinct_episodes
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.evaluation.episodes import dev_scores, episode_table, seeded_rows
+from rankgym.evaluation.episodes import dev_scores, seeded_episodes
 from rankgym.evaluation.playing import roll_out, seconds_per_decision
 from rankgym.evaluation.policies import build_policy, describe
+from rankgym.evaluation.tables import affordable_traces, episode_table, mean_progress
 from rankgym.recipes import ALGORITHMS
 from rankgym.tasks.task import Task
+from rankgym.world.episodes import distinct_episodes
 
-_CURVE_POINTS = 100
 # SB3 seeds global generators, so two runs must not share a process at once.
 _ONE_AT_A_TIME = threading.Lock()
 # The last task, whose plans and optima the next run may need again.
@@ -75,31 +74,24 @@ def _execute(run: Run, task: Task, found: Any) -> Outcome:
         policy = build_policy(found, env, run.seed, run.settings, train_env)
     seconds_to_make = time.perf_counter() - started
 
-    rows = seeded_rows(env, distinct_episodes(task, "test", False, run.episodes), run.episode_seed)
-    rollout = roll_out(policy, env, rows, run.episode_seed, deterministic=True, trace=True)
+    episodes = seeded_episodes(
+        env, distinct_episodes(task, "test", False, run.episodes), run.episode_seed
+    )
+    played = roll_out(policy, env, episodes, run.episode_seed, traced=affordable_traces(task))
+    table = episode_table(task, "test", episodes, played)
+    if "period" in table:
+        table["period"] = table["period"].map(pd.Timestamp.isoformat)
     about = describe(policy, options)
     about["training_steps"] = max(about["training_steps"], train_env.steps)
     curve = getattr(policy, "curve", None)
     outcome.result = {
         "run": asdict(run),
         "about": about,
-        "episodes": episode_table(task, "test", rows, rollout).to_dict("list"),
-        "progress": _progress(task, rollout.exposure),
+        "episodes": table.to_dict("list"),
+        "progress": mean_progress(task, "test", episodes, played),
         "dev_regret": dev_scores(policy, env)["regret"],
         "learning_curve": curve.to_dict("list") if isinstance(curve, pd.DataFrame) else None,
         "seconds_to_make": seconds_to_make,
         "seconds_per_decision": seconds_per_decision(policy, env),
     }
     return outcome
-
-
-def _progress(task: Task, exposure: np.ndarray) -> dict[str, Any]:
-    """The mean exposure so far, at up to a hundred steps."""
-    problem = task.problem
-    steps = np.unique(np.linspace(1, problem.horizon, _CURVE_POINTS).round().astype(int))
-    gathered = exposure.mean(axis=0).cumsum(axis=0)[steps - 1]
-    return {
-        "steps": steps.tolist(),
-        "targets": dict(zip(problem.names, problem.targets.tolist(), strict=True)),
-        "gathered": dict(zip(problem.names, gathered.T.tolist(), strict=True)),
-    }

@@ -14,13 +14,13 @@ from rankgym import __version__
 from rankgym.catalog import DEFAULT_TASK
 from rankgym.checks import check_count, check_known, check_number, listing
 from rankgym.controllers import Controller
-from rankgym.envs.options import OPTIONS, Options
 from rankgym.evaluation.policies import find_policy
 from rankgym.extras import require
 from rankgym.recipes import ALGORITHMS, Recipe
 from rankgym.tasks.build import build_task
 from rankgym.tasks.settings import anchor_paths, read_toml
 from rankgym.tasks.task import Task
+from rankgym.world.options import OPTIONS, Options
 
 _QUICK = Path(__file__).with_name("default.toml")
 _DEFAULTS: dict[str, Any] = {

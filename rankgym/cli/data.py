@@ -12,6 +12,7 @@ from rankgym.cli.task_options import task_keywords, task_options
 if TYPE_CHECKING:
     from rankgym.tasks.task import Task
 
+_MOST_GROUPS = 30
 SPLIT = click.Choice(["train", "dev", "test"])
 _SUFFIXES = {"table": (".csv", ".json"), "plot": (".png", ".pdf", ".svg"), "controller": (".npz",)}
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -62,13 +63,23 @@ def inspect(split: str, plot: Path | None, out: Path | None, **options: Any) -> 
     introduce(task)
     if task.problem.items:
         click.echo(f"  items: {listing(task.problem.items)}")
-    groups, feasible, free_utility, utility = inspect_targets(task, split)
-    shown = groups.drop(columns="shortfall" if feasible else "price")
-    click.echo(f"\nPer episode, on the {split} split:")
+    groups, periods, feasible, free_utility, utility = inspect_targets(task, split)
+    unneeded = (
+        ["shortfall", "periods_met"] if feasible == periods else [] if feasible else ["price"]
+    )
+    shown = groups.drop(columns=unneeded)
+    if len(shown) > _MOST_GROUPS:
+        shown = shown.loc[groups.sort_values(["shortfall", "price"]).index[::-1][:_MOST_GROUPS]]
+        click.echo(f"\nThe {_MOST_GROUPS} hardest of {len(groups):,} groups; --out writes all.")
+    click.echo(f"\nPer period, on the {split} split:")
     click.echo(as_text(shown.map(lambda cell: cell if isinstance(cell, str) else f"{cell:z.5g}")))
     loss = 0.0 if math.isclose(free_utility, utility) else free_utility - utility
     share = f" ({loss / free_utility:.2%})" if free_utility > 0 else ""
-    verdict = "can be met together. That" if feasible else "cannot all be met. Coming closest"
+    verdict = "can be met together" + (f" in each of {periods:,} periods" if periods > 1 else "")
+    verdict += ". That"
+    if feasible < periods:
+        where = f" in {periods - feasible:,} of {periods:,} periods" if periods > 1 else ""
+        verdict = f"cannot all be met{where}. Coming closest"
     click.echo(
         f"\nThe targets {verdict} costs {loss:z.5g} of {free_utility:.6g} in utility{share}."
     )
@@ -103,18 +114,27 @@ def check_outputs(keywords: dict[str, Any], **outputs: Path | None) -> None:
 
 def introduce(task: "Task") -> None:
     from rankgym.datasets import kuairec
+    from rankgym.solvers.natural import ideal_dcgs
 
-    problem, test = task.problem, task.splits["test"]
-    count = task.periods if task.temporal else lambda split: len(task.splits[split])
-    sizes = " / ".join(f"{count(split):,}" for split in task.splits)
+    problem, m = task.problem, task.problem.n_constraints
+    count = task.periods if task.temporal else lambda split: len(task.requests[split])
+    sizes = " / ".join(f"{count(split):,}" for split in task.requests)
+    steps, unit = f"{problem.horizon:,} steps", "periods" if task.temporal else "contexts"
+    if problem.calendar:
+        period = problem.calendar.period
+        steps, unit = f"about {problem.horizon:,} requests per {period}", f"{period}s"
+    if problem.season:
+        steps = f"{problem.season} periods of {steps}"
+    items = f"{problem.n_items:,} items"
+    if problem.listed:
+        items = f"up to {problem.n_items:,} candidates of {len(problem.items or ()):,} items"
     click.echo(
-        f"{task.name}: {problem.horizon:,} steps x {problem.n_items:,} items, "
-        f"{problem.n_constraints} constraint{'s' * (problem.n_constraints > 1)}; "
-        f"{sizes} {'periods' if task.temporal else 'contexts'} in train / dev / test"
+        f"{task.name}: {steps} x {items}, {m:,} constraint{'s' if m > 1 else ''}; "
+        f"{sizes} {unit} in train / dev / test"
     )
     for note in task.notes:
         click.echo(f"  {note}")
-    if task.name == "KuaiRec" and test.shape == kuairec.FULL_TEST_SHAPE:
-        ours = problem.respond(test, 0 * problem.cost)[0].mean()
+    if task.name == "KuaiRec" and task.splits["test"].shape == kuairec.FULL_TEST_SHAPE:
+        ours = ideal_dcgs(problem.rules, task.lists("test")).mean()
         theirs = kuairec.AUTHORS_BEST_UTILITY
         click.echo(f"  mean unconstrained test utility: {ours:.6f}; the authors list {theirs}")

@@ -6,8 +6,6 @@ from typing import Any
 import gymnasium as gym
 
 from rankgym.checks import check_known
-from rankgym.controllers.actions import Lottery
-from rankgym.controllers.base import Controller
 from rankgym.controllers.cost_aware import CostAware
 from rankgym.controllers.fixed_price import FixedPrice
 from rankgym.controllers.logged import Logged
@@ -17,10 +15,22 @@ from rankgym.controllers.oracle import Oracle
 from rankgym.controllers.predictive import Predictive
 from rankgym.controllers.proportional import Proportional
 from rankgym.controllers.stationary import Stationary
-from rankgym.controllers.tuning import log_grid, tune
 from rankgym.controllers.unconstrained import Unconstrained
+from rankgym.policies.controller import Controller
+from rankgym.policies.protocol import Lottery, Prices, Ranked
+from rankgym.policies.tuning import log_grid, tune
 
-__all__ = ["REGISTRY", "Controller", "Lottery", "log_grid", "make", "register", "tune"]
+__all__ = [
+    "REGISTRY",
+    "Controller",
+    "Lottery",
+    "Prices",
+    "Ranked",
+    "log_grid",
+    "make",
+    "register",
+    "tune",
+]
 
 Factory = Callable[..., Any]
 

@@ -1,30 +1,36 @@
-"""What the paper's three price controllers share: rank at prices, then step them up a gradient."""
+"""What the paper's three price controllers share: prices that step up a gradient."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankgym.checks import check_choice, check_number
-from rankgym.compiled import unlocked
-from rankgym.controllers.base import Controller, Params
-from rankgym.controllers.tuning import log_grid
-from rankgym.observations import Situation
-from rankgym.solvers.ranking import best_ranking
-from rankgym.solvers.rules import Rules, measure
+from rankgym.checks import check_array, check_choice, check_number
+from rankgym.compiled import inlined, unlocked
+from rankgym.policies.controller import Params, TunedSideBySide
+from rankgym.policies.protocol import Prices
+from rankgym.policies.tuning import log_grid
+from rankgym.situations.situation import Situation, share_done, write_lag
+from rankgym.solvers.rules import Rules
 from rankgym.tasks.task import Task
 
 _BETA2, _EPSILON = 0.999, 1e-8
 _MOMENTA = (0.0, 0.5, 0.9, 0.98)
 
 
-class PriceAscent(Controller):
+class PriceAscent(TunedSideBySide):
     """Keeps a price vector for each of B forecasts, and ranks at their mean.
 
-    A subclass gives `goals`, `(T or 1, B, m)`. After step t the gradient of price vector b is
-    `goals[t, b]` less the exposure: that of the episode so far if `cumulative`, else of the step.
+    Before each request but the first, price vector b steps along `targets - exposure so far -
+    forecast b of the exposure to come`. With no forecast, there is one vector, and it steps along
+    what the last request left undone of its own share of the targets.
+
+    Args:
+        optimizer: "sgd" or "adam".
+        lr: The size of a step.
+        momentum: Adam's beta1.
     """
 
     defaults = {"optimizer": None, "lr": None, "momentum": None}
-    priced, plays_prices, settings_in_memory = True, True, True
-    cumulative = True
 
     def check_params(self) -> None:
         check_choice("optimizer", self.params["optimizer"], (None, "sgd", "adam"))
@@ -33,18 +39,32 @@ class PriceAscent(Controller):
         if self.params["optimizer"] == "sgd" and self.params["momentum"]:
             raise ValueError("momentum is Adam's beta1; optimizer='sgd' takes none")
 
-    def learn(self, task: Task) -> dict[str, np.ndarray]:
+    def learn(self, task: Task) -> dict[str, Any]:
         # Impact is on the scores' scale, so Adam's epsilon must be too.
         epsilon = _EPSILON * (task.score_scales[0] if self.problem.impact else 1.0)
-        return {"goals": self.goals(task), "epsilon": np.array(epsilon)}
+        amounts = self.problem.rules.amounts.copy()
+        return {"to_come": self.forecasts(task), "planned_for": amounts, "epsilon": epsilon}
 
-    def goals(self, task: Task) -> np.ndarray:
-        raise NotImplementedError
+    def forecasts(self, task: Task) -> np.ndarray:
+        """`(S + 1, B, m)`: the exposure to come from each of S equal shares of a period on.
+
+        It is net of what the targets that follow the traffic will grow by. S = 0 is no forecast.
+        """
+        return np.zeros((1, 1, self.problem.n_constraints))
+
+    def check_learned(self) -> None:
+        m = self.problem.n_constraints
+        for name, shape in (("to_come", (None, None, m)), ("planned_for", (m,))):
+            self.learned[name] = check_array(name, self.learned[name], shape)
+        check_array("epsilon", self.learned["epsilon"], ())
+        if not self.learned["to_come"].size:
+            raise ValueError("the forecast is empty")
 
     def candidates(self, task: Task) -> list[Params]:
         price = min(task.price_unit.max(), self.problem.cost.max()) or 1.0
         gain = price * task.gain_unit / task.price_unit.max()
-        slowest = 1e-2 * min(gain / self.problem.horizon if self.cumulative else gain, 0.1 * gain)
+        cumulative = len(self.learned["to_come"]) > 1
+        slowest = 1e-2 * min(gain / self.problem.horizon if cumulative else gain, 0.1 * gain)
         sgd = [("sgd", lr, 0.0) for lr in log_grid(slowest, 3e2 * gain)]
         adam = [
             ("adam", lr, beta) for beta in _MOMENTA for lr in log_grid(1e-3 * price, 1e2 * price)
@@ -56,60 +76,71 @@ class PriceAscent(Controller):
         ]
 
     def first_memory(self) -> np.ndarray:
-        """The last prices played; prices and Adam's two moments by forecast; the settings."""
-        _, forecasts, m = self.learned["goals"].shape
+        _, forecasts, m = self.learned["to_come"].shape
         epsilon = float(self.learned["epsilon"]) if self.params["optimizer"] == "adam" else 0.0
         settings = epsilon, self.params["lr"], self.params["momentum"]
-        return np.append(np.zeros(m + 3 * forecasts * m), settings)
+        return np.concatenate([np.zeros(3 * forecasts * m + m + 1), settings], dtype=float)
 
-    def decide(self, situation: Situation, memory: np.ndarray) -> np.ndarray:
-        rankings = np.empty(situation.relevance.shape, np.int64)
-        goals = self.learned["goals"]
-        _rank_and_ascend(self.problem.rules, goals, self.cumulative, *situation, memory, rankings)
-        return rankings
+    def decide(self, situation: Situation, memory: np.ndarray) -> Prices:
+        prices = np.empty(situation.targets.shape)
+        to_come, planned_for = self.learned["to_come"], self.learned["planned_for"]
+        _ascend(self.problem.rules, to_come, planned_for, situation, memory, prices)
+        return Prices(prices)
 
 
-def goals_from_forecasts(targets: np.ndarray, exposure: np.ndarray) -> np.ndarray:
-    """`targets` less what each forecast, `(B, T, m)`, still has to come after each step."""
-    to_go = exposure.sum(axis=1, keepdims=True) - exposure.cumsum(axis=1)
-    return np.ascontiguousarray((targets - to_go).swapaxes(0, 1))
+class _Memory(NamedTuple):
+    states: np.ndarray  # (B, m, 3): the price, and Adam's two moments
+    lag: np.ndarray  # (m,), behind an even pace, when the prices last stepped
+    steps: np.ndarray  # (1,), the requests done by then
+    settings: np.ndarray  # Adam's epsilon, or 0 for plain steps; the step size; Adam's beta1
+
+
+@inlined
+def _parts(memory: np.ndarray, forecasts: int, m: int) -> _Memory:
+    states = memory[: -m - 4].reshape(forecasts, m, 3)
+    return _Memory(states, memory[-m - 4 : -4], memory[-4:-3], memory[-3:])
 
 
 @unlocked
-def _rank_and_ascend(
+def _ascend(
     rules: Rules,
-    goals: np.ndarray,
-    cumulative: bool,
-    relevance: np.ndarray,
-    gathered: np.ndarray,
-    steps: np.ndarray,
+    to_come: np.ndarray,
+    planned_for: np.ndarray,
+    situation: Situation,
     memory: np.ndarray,
-    rankings: np.ndarray,
+    prices: np.ndarray,
 ) -> None:
-    _, forecasts, m = goals.shape
-    exposure, cost = np.empty(m), rules.cost
-    for row in range(len(steps)):
-        played, states = memory[row, :m], memory[row, m:-3].reshape(forecasts, m, 3)
-        epsilon, lr, beta1 = memory[row, -3], memory[row, -2], memory[row, -1]
+    n_slots, forecasts, m = len(to_come) - 1, to_come.shape[1], to_come.shape[2]
+    lag, cost = np.empty(m), situation.cost
+    for row in range(len(memory)):
+        states, last_lag, steps, settings = _parts(memory[row], forecasts, m)
+        step, done = situation.step[row], share_done(rules, situation, row, 0.0)
+        if step > steps[0]:
+            epsilon, lr, beta1 = settings[0], settings[1], settings[2]
+            first_bias, second_bias = 1 - beta1**step, 1 - _BETA2**step
+            write_lag(rules, situation, row, 1.0 if n_slots else done, lag)
+            slot = max(min(int(done * n_slots), n_slots - 1), 0)
+            into, later = done * n_slots - slot, min(slot + 1, n_slots)
+            for forecast in range(forecasts):
+                for j in range(m):
+                    ahead = (1 - into) * to_come[slot, forecast, j] + into * to_come[
+                        later, forecast, j
+                    ]
+                    if planned_for[j]:  # A plan for other targets is scaled to these.
+                        ahead *= situation.targets[row, j] / planned_for[j]
+                    gradient = lag[j] - (ahead if n_slots else last_lag[j])
+                    if epsilon:  # Adam
+                        first = beta1 * states[forecast, j, 1] + (1 - beta1) * gradient
+                        second = _BETA2 * states[forecast, j, 2] + (1 - _BETA2) * gradient**2
+                        states[forecast, j, 1], states[forecast, j, 2] = first, second
+                        gradient = first / first_bias / (np.sqrt(second / second_bias) + epsilon)
+                    price = states[forecast, j, 0] + lr * gradient
+                    states[forecast, j, 0] = min(max(price, 0.0), cost[row, j])
+            for j in range(m):
+                last_lag[j] = lag[j]
+        steps[0] = step
         for j in range(m):
             total = 0.0
             for forecast in range(forecasts):
                 total += states[forecast, j, 0]
-            played[j] = total / forecasts
-        best_ranking(rules, relevance[row], played, rankings[row])
-        measure(rules, relevance[row], rankings[row], exposure)
-
-        step = steps[row]
-        first_bias, second_bias = 1 - beta1 ** (step + 1), 1 - _BETA2 ** (step + 1)
-        for forecast in range(forecasts):
-            for j in range(m):
-                gradient = goals[min(step, len(goals) - 1), forecast, j] - exposure[j]
-                if cumulative:
-                    gradient -= gathered[row, j]
-                if epsilon:  # Adam
-                    first = beta1 * states[forecast, j, 1] + (1 - beta1) * gradient
-                    second = _BETA2 * states[forecast, j, 2] + (1 - _BETA2) * gradient**2
-                    states[forecast, j, 1], states[forecast, j, 2] = first, second
-                    gradient = first / first_bias / (np.sqrt(second / second_bias) + epsilon)
-                price = states[forecast, j, 0] + lr * gradient
-                states[forecast, j, 0] = min(max(price, 0.0), cost[j])
+            prices[row, j] = total / forecasts

@@ -1,47 +1,86 @@
 """`cost-aware`: `predictive` with B forecasts, from one plan for B sequences and their hinges."""
 
+from typing import Any
+
 import numpy as np
 
 from rankgym.checks import check_count
-from rankgym.controllers.ascent import goals_from_forecasts
-from rankgym.controllers.predictive import Predictive
+from rankgym.controllers.predictive import Predictive, count_slots, net_by_slot, to_come
 from rankgym.limits import check_limit
-from rankgym.solvers.scenarios import plan_scenarios
+from rankgym.progress import progress
+from rankgym.solvers.lists import select
 from rankgym.tasks.task import Task
 
 # The plan's certified gap, as a share of its utility: looser past so many forecasts x constraints.
 _GAP, _GAP_IF_LARGE, _LARGE = 1e-6, 1e-3, 100
+_JOINT_CELLS = 3_000_000  # requests x constraints
 
 
 class CostAware(Predictive):
+    """Plans for several sequences of training requests at once, and keeps prices for each.
+
+    Args:
+        forecasts: How many sequences to draw. The other settings are `PriceAscent`'s.
+    """
+
     defaults = {**Predictive.defaults, "forecasts": 20}
-    plan_gap = 0.0  # No plan has a mean objective higher than this one's by more.
+
+    @property
+    def plan_gap(self) -> float:
+        """No plan has a mean objective higher than this one's by more."""
+        return float(self.learned.get("plan_gap", 0.0))
 
     def check_params(self) -> None:
         super().check_params()
         check_count("forecasts", self.params["forecasts"])
-        problem = self.problem
-        size = self.params["forecasts"] * problem.horizon * problem.n_constraints
-        check_limit("cells", size, "forecasts x steps x constraints")
+        size = self.params["forecasts"] * max(self.problem.horizon, self.problem.n_constraints)
+        check_limit("cells", size, "forecasts x steps, or x constraints")
 
-    def goals(self, task: Task) -> np.ndarray:
-        problem, train = self.problem, task.splits["train"]
-        shape = self.params["forecasts"], problem.horizon
+    def learn(self, task: Task) -> dict[str, Any]:
+        self._gap = 0.0
+        return super().learn(task) | {"plan_gap": self._gap}
+
+    def forecasts(self, task: Task) -> np.ndarray:
+        count = self.params["forecasts"]
         if not task.temporal:
-            rows = self.rng.integers(len(train), size=shape)
-        elif task.periods("train") > 1:
-            periods = self.rng.integers(task.periods("train"), size=shape)
-            rows = periods * problem.horizon + np.arange(problem.horizon)
-        else:  # Every sequence is the one training period.
-            return super().goals(task)
-        drawn, sequences = np.unique(rows, return_inverse=True)
-        case = problem.rules, train[drawn], sequences, problem.targets
-        if shape[0] * problem.n_constraints <= _LARGE:
-            plan = plan_scenarios(*case, _GAP, task.train_plan.prices)
-            (_, exposure), self.plan_gap = plan.outcome, plan.gap
-        else:
-            from rankgym.solvers.softened import plan_softly  # SciPy's optimisers import slowly.
+            return to_come(self._for_drawn_requests(task, count))
+        if task.periods("train") > 1:
+            return to_come(self._for_drawn_periods(task, count))
+        return super().forecasts(task)  # Every sequence is the one training period.
 
-            prices = task.train_plan.prices, task.price_unit
-            _, exposure, self.plan_gap = plan_softly(*case, _GAP_IF_LARGE, *prices)
-        return goals_from_forecasts(problem.targets, exposure[sequences])
+    def _for_drawn_periods(self, task: Task, count: int) -> np.ndarray:
+        """Periods share no requests, so the best joint plan is each period's own."""
+        drawn = self.rng.integers(task.periods("train"), size=count).tolist()
+        starts, exposure, gaps = task.period_starts("train"), {}, {}
+        for period in progress(set(drawn), "planning", "period"):
+            rows = slice(starts[period], starts[period + 1])
+            plan = task.plan("train", rows)
+            exposure[period] = net_by_slot(task, plan, rows, count_slots(task, count))
+            gaps[period] = plan.gap
+        self._gap = float(np.mean([gaps[period] for period in drawn]))
+        return np.array([exposure[period] for period in drawn])
+
+    def _for_drawn_requests(self, task: Task, count: int) -> np.ndarray:
+        # HiGHS and SciPy's optimisers are slow to import.
+        from rankgym.solvers.scenarios import plan_scenarios
+
+        problem, pooled, n_slots = self.problem, task.train_plan, count_slots(task, count)
+        rows = self.rng.integers(len(task.requests["train"]), size=(count, problem.horizon))
+        drawn, sequences = np.unique(rows, return_inverse=True)
+        slots = np.arange(problem.horizon) * n_slots // problem.horizon
+        if len(drawn) * problem.n_constraints > _JOINT_CELLS:
+            self._gap = np.inf  # The sequences follow the train plan, with no bound on the loss.
+            return np.array([pooled.of(each).outcome(slots, n_slots)[1] for each in rows])
+        lists = select(task.lists("train"), drawn)
+        case = problem.rules, lists, sequences, problem.rules.amounts, problem.rules.cost
+        if count * problem.n_constraints <= _LARGE:
+            plan = plan_scenarios(*case, _GAP, pooled.prices)
+            (_, exposure), self._gap = plan.outcome(), plan.gap
+        else:
+            from rankgym.solvers.softened import plan_softly
+
+            _, exposure, self._gap = plan_softly(
+                *case, _GAP_IF_LARGE, pooled.prices, task.price_unit
+            )
+        firsts = np.searchsorted(slots, np.arange(n_slots))
+        return np.array([np.add.reduceat(exposure[each], firsts) for each in sequences])

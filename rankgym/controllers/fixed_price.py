@@ -2,20 +2,24 @@
 
 import numpy as np
 
-from rankgym.controllers.base import Controller
-from rankgym.observations import Situation
+from rankgym.checks import check_array
+from rankgym.policies.controller import Controller
+from rankgym.policies.protocol import Prices
+from rankgym.situations.situation import Situation
 from rankgym.tasks.task import Task
 
 
 class FixedPrice(Controller):
-    remembers, priced, plays_prices = False, True, True
+    """Shows what feedback is worth, by doing without it."""
+
+    remembers = False
 
     def learn(self, task: Task) -> dict[str, np.ndarray]:
         # At a clearing price, rankings often tie. A hair above it, the tie goes to more exposure.
-        return {"prices": np.minimum(task.train_plan.prices * (1 + 1e-5), self.problem.cost)}
+        return {"prices": task.train_plan.prices * (1 + 1e-5)}
 
-    def first_memory(self) -> np.ndarray:
-        return self.learned["prices"]
+    def check_learned(self) -> None:
+        check_array("prices", self.learned["prices"], self.problem.targets.shape)
 
-    def decide(self, situation: Situation, memory: np.ndarray) -> np.ndarray:
-        return self.problem.best_ranking(situation.relevance, memory)
+    def decide(self, situation: Situation, memory: np.ndarray) -> Prices:
+        return Prices(np.minimum(self.learned["prices"], situation.cost))

@@ -1,47 +1,94 @@
 """`logged`: the rankings that the platform really showed, from the data's position column."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
-from rankgym.controllers.replay import Replay
-from rankgym.envs.rollout import Rollout
-from rankgym.observations import Situation
+from rankgym.policies.hindsight import Hindsight
+from rankgym.policies.rollout import play
+from rankgym.situations.situation import Situation
 from rankgym.tasks.task import Task
+from rankgym.world.dynamics import Dynamics
+from rankgym.world.episodes import Episode
+from rankgym.world.optimum import Played
+from rankgym.world.options import Options
+from rankgym.world.stepping import play_positions
+
+_NOT_SHOWN = -1
 
 
-class Logged(Replay):
+class Logged(Hindsight):
+    """Each item at its logged position, counted from 1, or from 0 if the log has a position 0."""
+
     def learn(self, task: Task) -> dict[str, np.ndarray]:
-        if not task.logged:
-            raise ValueError("'logged' needs a long table with a position column")
-        for split, contexts in task.splits.items():
-            _logged_rankings(task, split, np.arange(len(contexts)))
-        return {}
+        return logged_positions(task)
 
-    def outcome(self, task: Task, split: str, rows: np.ndarray) -> Rollout:
-        if task is not self.env.task:
-            self.learn(task)
-        shown, places = np.unique(rows, return_inverse=True)
-        rankings = _logged_rankings(task, split, shown)
-        utility, exposure = task.problem.measure(task.splits[split][shown], rankings)
-        return Rollout(utility[places], exposure[places], np.full(exposure[places].shape, np.nan))
+    def results(
+        self, task: Task, options: Options, episodes: Sequence[Episode], traced: int
+    ) -> list[Played]:
+        by_split = self.learned if task is self.env.task else logged_positions(task)
+
+        def step(dynamics: Dynamics) -> None:
+            world = dynamics.world
+            rows = world.rows[np.arange(len(world.steps)), world.steps - world.over]
+            play_positions(world, by_split[options.split][rows])
+
+        return play(task, replace(options, action="ranking"), episodes, lambda _: step, traced)
 
     def decide(self, situation: Situation, memory: np.ndarray) -> np.ndarray:
-        rows = self.episode_rows(situation)[situation.step]
-        return _logged_rankings(self.env.task, self.env.options.split, rows)
+        row = self.env.dynamics.world.rows[0, self.running_step(situation)]
+        positions = self.learned[self.env.options.split][row]
+        ranking = np.argsort(np.where(positions < 0, len(positions), positions), kind="stable")
+        shown = ranking[situation.relevance[0, ranking] > -np.inf][: self.problem.rules.depth]
+        if (positions[shown] != np.arange(len(shown))).any():
+            raise ValueError(
+                "the log leaves a position of this request empty, which a ranking cannot; "
+                "use rankgym.evaluate to score it"
+            )
+        return ranking[None]
 
 
-def _logged_rankings(task: Task, split: str, rows: np.ndarray) -> np.ndarray:
-    available = task.splits[split][rows] > -np.inf
-    positions = np.where(available, task.logged[split][rows], np.nan)
-    if (positions < 0).any():
-        raise ValueError("the log has negative positions; leave them empty for items not shown")
-    rankings = np.argsort(positions, kind="stable")
-    known = np.isfinite(positions).sum(axis=1)
-    short = known < np.minimum(available.sum(axis=1), task.problem.rules.depth)
-    if short.any():
+def logged_positions(task: Task) -> dict[str, np.ndarray]:
+    """For each split, every slot's position from 0, or -1 where it earns nothing."""
+    problem, logged = task.problem, {}
+    for split, requests in task.requests.items():
+        if requests.positions is None:
+            raise ValueError("'logged' needs a long table with a position column")
+        positions = np.where(requests.scores > -np.inf, requests.positions, np.nan)
+        logged[split] = np.full((len(requests), problem.n_items), np.nan, np.float32)
+        logged[split][:, : requests.width] = requests.as_matrix(positions, np.nan)
+    positions = np.concatenate(list(logged.values()))
+    known = positions[~np.isnan(positions)]
+    if (known < 0).any() or (known % 1).any():
         raise ValueError(
-            f"{short.sum():,} contexts log as few as {known[short].min()} positions, so the rest "
-            "of their rankings is unknown; set cutoff to the number of positions shown"
+            "the log has positions that are negative or not whole; "
+            "leave them empty for items not shown"
         )
-    if (tied := (np.diff(np.take_along_axis(positions, rankings, 1)) == 0).any(axis=1)).any():
+    first = 0 if (known == 0).any() else 1
+    _check_positions(task, positions - first)
+    return {
+        split: np.where(each - first < problem.rules.depth, each - first, _NOT_SHOWN).astype(
+            np.int32
+        )
+        for split, each in logged.items()
+    }
+
+
+def _check_positions(task: Task, positions: np.ndarray) -> None:
+    n, depth = task.problem.n_items, task.problem.rules.depth
+    if (tied := (np.diff(np.sort(positions)) == 0).any(axis=1)).any():
         raise ValueError(f"{tied.sum():,} contexts log two items at one position")
-    return rankings
+    unweighted = positions[(positions >= n) & (positions < (task.cutoff or np.inf))]
+    if depth == n and unweighted.size:
+        raise ValueError(
+            f"the log has position {unweighted.max() + 1:.0f}, but no context lists more than {n} "
+            f"items, so only {n} positions have a weight; set cutoff to {n} or less"
+        )
+    deepest = int(np.nan_to_num(positions, nan=-1).max()) + 1
+    listed = sum(np.count_nonzero(each.scores > -np.inf) for each in task.requests.values())
+    if deepest < depth and np.count_nonzero(~np.isnan(positions)) < listed:
+        raise ValueError(
+            f"the log gives only {deepest} positions, so the rest of its rankings is unknown; "
+            "set cutoff to the number of positions shown"
+        )

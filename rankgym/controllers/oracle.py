@@ -1,68 +1,74 @@
 """`oracle`: sees the whole episode, and solves it exactly over lotteries."""
 
-import hashlib
-from weakref import WeakKeyDictionary
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.controllers.actions import Lottery
-from rankgym.controllers.replay import Replay
-from rankgym.envs.rollout import Rollout
-from rankgym.observations import Situation
+from rankgym.policies.hindsight import Hindsight
+from rankgym.policies.protocol import Lottery
+from rankgym.progress import progress
+from rankgym.situations.situation import Situation
+from rankgym.solvers.lists import request_at
 from rankgym.solvers.members import write_members
 from rankgym.solvers.plan import Plan
 from rankgym.tasks.task import Task
+from rankgym.world.episodes import Episode
+from rankgym.world.optimum import Played, optimum, plans_for
+from rankgym.world.options import Options
 
-_LARGEST_GAP = 1e-6
-# By task, then by split and set of rows: every policy's regret needs the same optimum.
-_SOLVED: WeakKeyDictionary[Task, dict[tuple[str, bytes], Rollout]] = WeakKeyDictionary()
+
+class _Course(NamedTuple):
+    """The plan for the period that is being played."""
+
+    rows: np.ndarray  # the whole episode's
+    period: int
+    plan: Plan
+    places: np.ndarray  # (T,), each step's request in the plan
+    due: (
+        np.ndarray
+    )  # (T, m), the exposure to have after each step, for the rest to meet the targets
 
 
-class Oracle(Replay):
-    priced = True
-    _rows = np.empty(0)
+class Oracle(Hindsight):
+    """The best lottery for each request, knowing all of the episode's and their true relevance."""
 
-    def outcome(self, task: Task, split: str, rows: np.ndarray) -> Rollout:
-        return optimum(task, split, rows)
+    _course: _Course | None = None
+
+    def results(
+        self, task: Task, options: Options, episodes: Sequence[Episode], traced: int
+    ) -> list[Played]:
+        listed = progress(list(enumerate(episodes)), "the oracle", "episode")
+        return [optimum(task, options.split, each, index < traced) for index, each in listed]
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Lottery:
-        rows, step = self.episode_rows(situation), situation.step[0]
-        # In mid-episode the last rows tell episodes apart, and comparing all would be quadratic.
-        compared = slice(-32 if step else 0, None)
-        if not np.array_equal(rows[compared], self._rows[compared]):
-            self._rows = rows.copy()
-            self._plan = _solve(self.env.task, self.env.options.split, rows)
-            _, exposure = self._plan.outcome
-            self._to_go = exposure.sum(axis=0) - exposure.cumsum(axis=0)
-        prices, probabilities = self._plan.lottery(step)
-        need = self.problem.targets - situation.exposure[0] - self._to_go[step]
+        self.running_step(situation)
+        rules, step = self.problem.rules, situation.step[0]
+        _, _, plan, places, due = self._follow(int(situation.period[0]), step)
+        prices, probabilities = plan.lottery(places[step])
         rankings = np.empty((len(prices), self.problem.n_items), np.int64)
-        chances, relevance = np.empty(len(prices)), self._plan.contexts[step]
-        write_members(self.problem.rules, relevance, need, prices, probabilities, rankings, chances)
-        memory[:] = self._plan.prices
-        return Lottery(rankings[None], chances[None])
+        chances, need = np.empty(len(prices)), due[step] - situation.exposure[0]
+        candidates = request_at(plan.lists, places[step], self.problem.n_items)
+        write_members(rules, candidates, need, rules.cost, prices, probabilities, rankings, chances)
+        # In a season, other groups than planned may have left.
+        last = np.argsort(situation.relevance[0, rankings] == -np.inf, kind="stable")
+        return Lottery(
+            np.take_along_axis(rankings, last, 1)[None], chances[None], plan.prices[None]
+        )
 
-
-def optimum(task: Task, split: str, rows: np.ndarray) -> Rollout:
-    """The oracle's expected trace on each episode. Their order does not change its plan."""
-    solved, traces = _SOLVED.setdefault(task, {}), []
-    for episode in rows:
-        order = np.argsort(episode)
-        key = split, hashlib.sha256(episode[order].astype(np.int64).data).digest()
-        if key not in solved:
-            plan = _solve(task, split, episode[order])
-            solved[key] = Rollout(*plan.outcome, np.tile(plan.prices, (len(episode), 1)))
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
-        traces.append([part[places] for part in solved[key]])
-    return Rollout(*map(np.array, zip(*traces, strict=True)))
-
-
-def _solve(task: Task, split: str, rows: np.ndarray) -> Plan:
-    plan = task.plan(task.splits[split][rows])
-    utility, _ = plan.outcome
-    if plan.gap > _LARGEST_GAP * (
-        np.abs(utility).sum() + plan.prices @ np.abs(task.problem.targets)
-    ):
-        raise ArithmeticError(f"the oracle could not certify its optimum: the gap is {plan.gap:g}")
-    return plan
+    def _follow(self, period: int, step: int) -> _Course:
+        world, task, split = self.env.dynamics.world, self.env.task, self.env.options.split
+        rules, course, rows = task.problem.rules, self._course, world.rows[0, : world.ends[0, -1]]
+        # In mid-period the last rows tell episodes apart, and comparing all would be quadratic.
+        last = slice(-32 if step else 0, None)
+        if not step and ((world.amounts != rules.amounts) | (world.cost != rules.cost)).any():
+            raise ValueError("the oracle plans for the task's goals, and this episode has others")
+        if course and course.period == period and np.array_equal(rows[last], course.rows[last]):
+            return course
+        episode = Episode(rows.astype(np.int64), tuple(world.ends[0]))
+        plan, places = plans_for(task, split, episode)[period]
+        exposure = plan.outcome()[1][places]
+        to_go = exposure.sum(axis=0) - exposure.cumsum(axis=0)
+        targets = task.targets_for(split, episode.periods()[period])
+        self._course = _Course(episode.rows, period, plan, places, targets - to_go)
+        return self._course

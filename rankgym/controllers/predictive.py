@@ -1,17 +1,41 @@
-"""`predictive`: move the prices along `targets - (exposure so far + the forecast to come)`.
-
-The forecast is the exposure of the best plan in hindsight for the training contexts.
-"""
+"""`predictive`: move the prices along `targets - (exposure so far + the forecast to come)`."""
 
 import numpy as np
 
-from rankgym.controllers.ascent import PriceAscent, goals_from_forecasts
+from rankgym.controllers.ascent import PriceAscent
+from rankgym.solvers.plan import Plan
 from rankgym.tasks.task import Task
+
+_CLOCK_SLOTS, _TABLE_CELLS = 96, 4_000_000
 
 
 class Predictive(PriceAscent):
-    def goals(self, task: Task) -> np.ndarray:
-        horizon, m = self.problem.horizon, self.problem.n_constraints
-        _, exposure = task.train_plan.outcome
-        by_slot = exposure.reshape(-1, horizon if task.temporal else 1, m).mean(axis=0)
-        return goals_from_forecasts(self.problem.targets, np.broadcast_to(by_slot, (1, horizon, m)))
+    """Forecasts by the best plan for the training requests. Its settings are `PriceAscent`'s."""
+
+    def forecasts(self, task: Task) -> np.ndarray:
+        n_slots = count_slots(task, 1) if task.temporal else 1
+        exposure = net_by_slot(task, task.train_plan, slice(None), n_slots)
+        return to_come(exposure[None] / task.length_in_periods("train"))
+
+
+def count_slots(task: Task, forecasts: int) -> int:
+    """A slot for each step, as far as memory allows. The clock cannot be that exact."""
+    problem = task.problem
+    finest = _CLOCK_SLOTS if problem.calendar else problem.horizon
+    return max(1, min(finest, _TABLE_CELLS // (forecasts * problem.n_constraints)))
+
+
+def net_by_slot(task: Task, plan: Plan, rows: np.ndarray | slice, n_slots: int) -> np.ndarray:
+    """The exposure `(n_slots, m)` of a `plan` for the train `rows`, less what targets grow by."""
+    slots = np.minimum(task.shares_done("train")[rows] * n_slots + 1e-9, n_slots - 1).astype(int)
+    _, exposure = plan.outcome(slots, n_slots)
+    if task.problem.shares is not None:
+        supply = np.bincount(slots, task.supply["train"][rows], n_slots)
+        exposure -= np.outer(supply, task.problem.shares)
+    return exposure
+
+
+def to_come(exposure: np.ndarray) -> np.ndarray:
+    """`(S + 1, B, m)`: what is left from each slot on, given B forecasts' `(S, m)` by slot."""
+    padded = np.pad(exposure, [(0, 0), (0, 1), (0, 0)]).swapaxes(0, 1)
+    return np.ascontiguousarray(padded[::-1].cumsum(axis=0)[::-1])

@@ -1,14 +1,24 @@
 """`unconstrained`: sort by relevance. Ties go to the lower index."""
 
+from typing import Any
+
 import numpy as np
 
-from rankgym.controllers.base import Controller
-from rankgym.observations import Situation
+from rankgym.policies.controller import Controller, Params
+from rankgym.policies.protocol import Prices, Ranked
+from rankgym.situations.situation import Situation
 from rankgym.solvers.sorting import sort_rows
 
 
 class Unconstrained(Controller):
-    remembers, plays_prices = False, True
+    """Ignores the targets."""
 
-    def decide(self, situation: Situation, memory: np.ndarray) -> np.ndarray:
-        return sort_rows(situation.relevance)
+    remembers = False
+
+    def defaults_for(self, env: Any, given: Params) -> Params:
+        return {} if env.problem.season else super().defaults_for(env, given)
+
+    def decide(self, situation: Situation, memory: np.ndarray) -> Prices | Ranked:
+        return (
+            Prices(memory) if self.form.name == "prices" else Ranked(sort_rows(situation.relevance))
+        )

@@ -1,69 +1,28 @@
-"""Showing the last ranking, and each constraint's progress against its target."""
+"""Drawing a scene, as text or as a picture."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from rankgym.envs.game import Game
-from rankgym.problem import Problem
+from rankgym.envs.scene import Scene, scene_of
+from rankgym.tasks.task import Task
+from rankgym.world.state import World
 
-_MOST_ROWS = 20
 _BAR_WIDTH = 20
 
 
-class _Scene(NamedTuple):
-    title: str
-    items: list[str]  # best first, each with its groups
-    relevance: np.ndarray
-    grouped: np.ndarray
-    constraints: list[str]
-    progress: np.ndarray  # exposure so far over the target
-    amounts: list[str]
-    elapsed: float
-
-
-def render(mode: str | None, problem: Problem, game: Game, env: int) -> Any:
+def render(mode: str | None, task: Task, split: str, world: World, env: int) -> Any:
     if mode is None:
         return None
-    scene = _scene(problem, game, env)
+    scene = scene_of(task, split, world, env)
     return _text(scene) if mode == "ansi" else _picture(scene)
 
 
-def _scene(problem: Problem, game: Game, env: int) -> _Scene:
-    step, gathered, targets = game.steps[env], game.gathered[env], problem.targets
-    relevance = game.contexts[game.rows[env, max(step - 1, 0)]]
-    ranking = game.rankings[env] if step else np.argsort(-relevance, kind="stable")
-    ranking = ranking[relevance[ranking] > -np.inf][: problem.rules.depth]
-    grouped = np.count_nonzero(problem.weights[:, ranking], axis=0) > 0
-    # A long ranking shows its top, then the places of items that count towards a target.
-    top = np.arange(len(ranking)) < _MOST_ROWS // 2
-    places = np.sort(np.argsort(~(top | grouped), kind="stable")[:_MOST_ROWS])
-
-    def label(place: int) -> str:
-        item = ranking[place]
-        groups = ", ".join(problem.names[j] for j in np.flatnonzero(problem.weights[:, item])[:3])
-        name = problem.items[item] if problem.items else f"item {item}"
-        return f"{place + 1}. {name}" + (f" [{groups}]" if groups else "")
-
-    progress = np.divide(gathered, targets, out=np.ones(len(targets)), where=targets != 0)
-    shown = np.sort(np.argsort(np.where(targets < 0, -progress, progress))[:_MOST_ROWS])
-    return _Scene(
-        title=f"Step {step} of {problem.horizon}" + ("" if step else " (by relevance)"),
-        items=[label(place) for place in places],
-        relevance=relevance[ranking[places]],
-        grouped=grouped[places],
-        constraints=[problem.names[j] + " (cap)" * int(targets[j] < 0) for j in shown],
-        progress=progress[shown],
-        amounts=[f"{gathered[j]:.4g} / {targets[j]:.4g}" for j in shown],
-        elapsed=step / problem.horizon,
-    )
-
-
-def _text(scene: _Scene) -> str:
+def _text(scene: Scene) -> str:
     width = max(map(len, scene.items + scene.constraints)) + 6
     lines = [scene.title]
-    for item, relevance in zip(scene.items, scene.relevance, strict=True):
-        lines.append(f"{item:<{width}} {relevance:.4g}")
+    for item, relevance, clicked in zip(scene.items, scene.relevance, scene.clicked, strict=True):
+        lines.append(f"{item:<{width}} {relevance:.4g}" + ("  clicked" if clicked else ""))
     for name, progress, amount in zip(
         scene.constraints, scene.progress, scene.amounts, strict=True
     ):
@@ -72,7 +31,7 @@ def _text(scene: _Scene) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _picture(scene: _Scene) -> np.ndarray:
+def _picture(scene: Scene) -> np.ndarray:
     from matplotlib import rc_context
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
@@ -84,7 +43,10 @@ def _picture(scene: _Scene) -> np.ndarray:
         targets = figure.add_axes((0.62, 0.11, 0.36, 0.8), title="Groups' progress")
         colours = ["tab:orange" if grouped else "silver" for grouped in scene.grouped]
         ranking.barh(range(len(colours)), scene.relevance, color=colours)
+        for place in np.flatnonzero(scene.clicked).tolist():
+            ranking.text(0, place, " clicked", va="center", weight="bold")
         rows = range(len(scene.constraints))
+        targets.barh(rows, 1.2 * scene.left, height=0.6, color="gainsboro")
         targets.barh(rows, scene.progress.clip(0, 1.2), height=0.6, color="navajowhite")
         targets.axvline(1, color="black")
         targets.axvline(scene.elapsed, color="grey", linestyle="--")

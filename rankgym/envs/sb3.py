@@ -20,7 +20,12 @@ class RankingVecEnv(VecEnv):
         super().__init__(num_envs, vector.single_observation_space, vector.single_action_space)
 
     def reset(self) -> np.ndarray:
-        observations, infos = self.vector.reset(seed=self._seeds)
+        if any(self._options):  # Each sub-env has options of its own.
+            for env, options in enumerate(self._options):
+                mask = {"reset_mask": np.arange(self.num_envs) == env}
+                observations, infos = self.vector.reset(seed=self._seeds, options=options | mask)
+        else:
+            observations, infos = self.vector.reset(seed=self._seeds)
         self.reset_infos = _by_env(infos)
         self._reset_seeds()
         self._reset_options()

@@ -9,14 +9,17 @@ import numpy as np
 
 from rankgym.checks import check_choice
 from rankgym.datasets.dataset import SPLITS
-from rankgym.envs.dynamics import Dynamics
-from rankgym.envs.episodes import Episodes
-from rankgym.envs.options import RENDER_MODES, configure
 from rankgym.envs.rendering import render
-from rankgym.envs.spaces import action_space, observation_space
+from rankgym.envs.spaces import action_space, observation_space, within_bounds
+from rankgym.world.dynamics import Dynamics, pick
+from rankgym.world.episodes import Dealer, Episode
+from rankgym.world.goals import Goals, read_goals
+from rankgym.world.options import RENDER_MODES, configure
+
+_THE_ENV = np.zeros(1, np.int64)
 
 
-class RankingConstraintEnv(gym.Env[np.ndarray, np.ndarray]):
+class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
     """Rank n items for one user after another, and meet m exposure targets within T steps.
 
     ## Action space
@@ -52,7 +55,7 @@ class RankingConstraintEnv(gym.Env[np.ndarray, np.ndarray]):
 
     ## Arguments
 
-    The fields of `rankgym.tasks.settings.Settings` and `rankgym.envs.options.Options`, described
+    The fields of `rankgym.tasks.settings.Settings` and `rankgym.world.options.Options`, described
     in `docs/environment.md`.
     """
 
@@ -66,17 +69,24 @@ class RankingConstraintEnv(gym.Env[np.ndarray, np.ndarray]):
         self.observation_space = observation_space(self.task, self.options)
         self.reward_space = gym.spaces.Box(-np.inf, np.inf, (1,), np.float64)
         self.dynamics = Dynamics(self.task, self.options, 1)
-        self._episodes: Episodes | None = None
+        self.episode: Episode | None = None  # The one in play.
+        self._dealer: Dealer | None = None
+        self._goals: Goals | None = None
         self._steps_left = 0
+        # Most envs show the world's flat observation as it is, which saves a tenth of a step.
+        self._plain = not (self.dynamics.as_dict or self.problem.flat.extras or self.options.pacing)
 
     def contexts(self, split: str) -> np.ndarray:
-        """A split's relevance, read-only: `(contexts, n)`, or `(periods, T, n)` for several."""
+        """A split's scores, read-only: `(requests, n)`, or `(periods, T, n)` for equal periods.
+
+        Args:
+            split: "train", "dev" or "test".
+        """
         check_choice("split", split, SPLITS)
-        contexts, periods = self.task.splits[split].view(), self.task.periods(split)
-        contexts.flags.writeable = False
-        if self.task.temporal and periods > 1:
-            return contexts.reshape(periods, self.problem.horizon, -1)
-        return contexts
+        scores, periods = self.task.splits[split], self.task.periods(split)
+        if self.task.temporal and periods > 1 and not self.problem.calendar:
+            return scores.reshape(periods, self.problem.horizon, -1)
+        return scores
 
     def variant(self, **options: Any) -> "RankingConstraintEnv":
         """A new env on the same task with other options, such as `split="dev"`."""
@@ -84,25 +94,34 @@ class RankingConstraintEnv(gym.Env[np.ndarray, np.ndarray]):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
+        """Begin an episode.
+
+        Args:
+            seed: Chooses this episode and those that follow.
+            options: `targets` and `cost` for this episode alone, in the keywords' forms.
+        """
+        goals = read_goals(self.problem, options)
         super().reset(seed=seed)
-        if self._episodes is None or self._episodes.rng is not self.np_random:
+        if self._dealer is None or self._dealer.rng is not self.np_random:
             split, resample = self.options.split, self.options.resample
-            self._episodes = Episodes(self.task, split, resample, self.np_random)
-        self.dynamics.start(self._episodes.draw())
-        self._steps_left = self.problem.horizon
+            self._dealer = Dealer(self.task, split, resample, self.np_random, self.np_random_seed)
+        self.episode, self._goals = self._dealer.draw(), goals
+        self.dynamics.start([self.episode], _THE_ENV, goals)
+        self._steps_left = len(self.episode.rows)
         observation, _, _, _, info = self._result()
         return observation, info
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Show one ranking, given as an `action` of the env's form."""
         if not self._steps_left:
-            cause = "the episode has ended" if self._episodes else "no episode has begun"
+            cause = "the episode has ended" if self.episode else "no episode has begun"
             raise gym.error.ResetNeeded(f"{cause}; call reset() before step()")
-        self.dynamics.step(action, ())
+        self.dynamics.step(action, (), self.options.action)
         self._steps_left -= 1
         return self._result()
 
-    def _result(self) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def _result(self) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         payments, exposure, costs, observation = self._outputs
         reward, utility, penalty = payments.tolist()
         info = {
@@ -111,22 +130,23 @@ class RankingConstraintEnv(gym.Env[np.ndarray, np.ndarray]):
             "costs": costs.copy(),
             "cost": penalty,
         }
-        observation = observation.copy()
-        if self.options.pacing == "only":
-            observation = observation[self.dynamics.shown]
+        observation = observation.copy() if self._plain else pick(self.dynamics.observations(), 0)
+        if self._goals:
+            observation = within_bounds(observation, self.observation_space)
         return observation, reward, not self._steps_left, False, info
 
     @cached_property
     def _outputs(self) -> tuple[np.ndarray, ...]:
         """Views of where the dynamics leave this env's results."""
-        game = self.dynamics.game
-        return game.payments[:, 0], game.exposure[0], game.costs[0], game.observations[0]
+        world = self.dynamics.world
+        return world.payments[:, 0], world.exposure[0], world.costs[0], world.observations[0]
 
     def __getstate__(self) -> dict[str, Any]:
         # A copied view would no longer follow the copied dynamics.
         return {name: value for name, value in vars(self).items() if name != "_outputs"}
 
     def render(self) -> Any:
-        if self._episodes is None:
+        """The last ranking and each group's progress, as text or as a picture."""
+        if self.episode is None:
             raise gym.error.ResetNeeded("no episode has begun; call reset() before render()")
-        return render(self.render_mode, self.problem, self.dynamics.game, 0)
+        return render(self.render_mode, self.task, self.options.split, self.dynamics.world, 0)

@@ -6,10 +6,10 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space
 
-from rankgym.envs.options import Options
-from rankgym.observations import PACE_LIMIT
 from rankgym.problem import Problem
+from rankgym.situations.flat import PACE_LIMIT
 from rankgym.tasks.task import Task
+from rankgym.world.options import Options
 
 
 class Permutations(spaces.MultiDiscrete):
@@ -51,30 +51,57 @@ def action_space(problem: Problem, action: str, batch: tuple[int, ...] = ()) -> 
     return spaces.Box(-1.0, 1.0, (*batch, size), np.float32)
 
 
-def observation_space(task: Task, options: Options) -> spaces.Box:
+def observation_space(task: Task, options: Options) -> spaces.Box | spaces.Dict:
     """Finite bounds that hold on every split."""
-    problem = task.problem
-    n, m = problem.n_items, problem.n_constraints
-    splits = task.splits.values()
-    lowest = min(np.min(split, initial=0.0, where=split > -np.inf) for split in splits)
-    highest = max(split.max(initial=0.0) for split in splits)
-    reach = -np.sort(-np.abs(problem.weights)) @ problem.exposure_weights * problem.horizon
-    reach *= (max(highest, -lowest) if problem.impact else 1) / problem.rules.target_sizes
-    reach = np.maximum(1.001 * reach, 1)
-    can_fall = (problem.weights < 0).any(axis=1) | (problem.impact and lowest < 0)
-    flags = n * problem.has_unavailable
-    low = np.concatenate([[lowest] * n, -reach * can_fall, [0] * (1 + flags), [-PACE_LIMIT] * m])
-    high = np.concatenate([[highest or 1] * n, reach, [1] * (1 + flags), [PACE_LIMIT] * m])
-    shown = shown_features(problem, options)
-    return spaces.Box(low[shown].astype(np.float32), high[shown].astype(np.float32))
+    problem, flat = task.problem, task.problem.flat
+    lowest, highest = _score_range(task, truth=False)
+    least, most = _progress_range(task)
+    bounds = {"relevance": (lowest, highest or 1), "progress": (least, most)}
+    bounds |= {"elapsed": (0, 1), "available": (0, 1), "pace": (-PACE_LIMIT, PACE_LIMIT)}
+    bounds |= {part.name: (part.low, part.high) for part in flat.extras}
+    low, high = np.empty((2, flat.paced_size), np.float32)
+    for name, place in flat.places.items():
+        low[place], high[place] = bounds[name]
+    if options.observation == "flat":
+        shown = flat.shown(options.pacing)
+        return spaces.Box(low[shown], high[shown])
+    named = problem.named
+    boxes: dict[str, Space] = {
+        name: spaces.Box(low[place], high[place])
+        for name, place in named.places(bool(options.pacing)).items()
+    }
+    for parts, dtype in ((named.exact, np.float64), (named.fixed, np.float32)):
+        boxes |= {part.name: spaces.Box(part.low, part.high, (part.size,), dtype) for part in parts}
+    return spaces.Dict(boxes)
 
 
-def shown_features(problem: Problem, options: Options) -> slice | np.ndarray:
-    """Which entries of an observation with pacing features the env shows."""
-    n, m, size = problem.n_items, problem.n_constraints, problem.observation_size
-    if options.pacing == "only":
-        return np.r_[n : n + m + 1, size : size + m]
-    return slice(size + m * bool(options.pacing))
+def within_bounds(observation: Any, space: Any) -> Any:
+    """An episode's own targets may be so small that its progress passes the space's bounds."""
+    if isinstance(observation, dict):
+        return observation | {"progress": within_bounds(observation["progress"], space["progress"])}
+    return np.clip(observation, space.low, space.high)
+
+
+def _score_range(task: Task, truth: bool) -> tuple[float, float]:
+    scores = [task.lists(split, truth).scores for split in task.requests]
+    lowest = min(np.min(each, initial=0.0, where=each > -np.inf) for each in scores)
+    return lowest, max(each.max(initial=0.0) for each in scores)
+
+
+def _progress_range(task: Task) -> tuple[np.ndarray, np.ndarray]:
+    problem, layout = task.problem, task.problem.layout
+    views = problem.exposure_weights > 0 if problem.clicks else problem.exposure_weights
+    if isinstance(problem.weights, np.ndarray):
+        reach = -np.sort(-np.abs(problem.weights)) @ views
+    else:
+        reach = np.full(problem.n_constraints, np.abs(layout.weights).max() * views.sum())
+    reach = reach * max(task.longest_period(split) for split in task.requests)
+    can_fall = np.isin(np.arange(len(reach)), layout.groups[layout.weights < 0])
+    if problem.impact and not problem.clicks:
+        lowest, highest = _score_range(task, truth=True)
+        reach, can_fall = reach * max(highest, -lowest), can_fall | (lowest < 0)
+    reach = np.maximum(1.001 * reach / problem.rules.target_sizes, 1)
+    return -reach * can_fall, reach
 
 
 @batch_space.register(Permutations)

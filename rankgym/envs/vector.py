@@ -10,19 +10,26 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from rankgym.checks import check_count
-from rankgym.envs.dynamics import Dynamics
-from rankgym.envs.episodes import Episodes
-from rankgym.envs.game import REWARD
-from rankgym.envs.options import configure
 from rankgym.envs.rendering import render
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.envs.spaces import action_space, observation_space
+from rankgym.envs.spaces import action_space, observation_space, within_bounds
+from rankgym.world.dynamics import Dynamics, pick
+from rankgym.world.episodes import Dealer
+from rankgym.world.goals import Goals, read_goals
+from rankgym.world.options import configure
+from rankgym.world.state import REWARD
 
 
 class RankingConstraintVectorEnv(VectorEnv):
     """`num_envs` copies of `RankingConstraintEnv`, stepped in one compiled call.
 
-    Sub-env i plays the episodes of a single env seeded `seed + i`.
+    Sub-env i plays the episodes of a single env seeded `seed + i`. In `reset`'s options, `targets`
+    and `cost` may have a row for each sub-env.
+
+    Args:
+        num_envs: How many.
+        autoreset_mode: Any of Gymnasium's three.
+        **keywords: Those of `RankingConstraintEnv`.
     """
 
     def __init__(
@@ -42,16 +49,19 @@ class RankingConstraintVectorEnv(VectorEnv):
         self.action_space = action_space(self.problem, self.options.action, (self.num_envs,))
         self.single_observation_space = observation_space(self.task, self.options)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self._episodes: dict[int, Episodes] = {}
+        self._dealers: dict[int, Dealer] = {}
+        self._had_own_goals = False
 
     def reset(
         self,
         *,
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
         count = self.num_envs
-        chosen = np.asarray((options or {}).get("reset_mask", np.ones(count, bool)))
+        options = dict(options or {})
+        chosen = np.asarray(options.pop("reset_mask", np.ones(count, bool)))
+        goals = read_goals(self.problem, options, count)
         if chosen.shape != (count,) or chosen.dtype != bool or not chosen.any():
             raise ValueError(f"reset_mask must be {count} booleans, at least one of them True")
         seeds: Sequence[int | None] = [None] * count
@@ -63,42 +73,50 @@ class RankingConstraintVectorEnv(VectorEnv):
         if len(seeds) != count:
             raise ValueError(f"got {len(seeds)} seeds for {count} envs")
         for env in np.flatnonzero(chosen).tolist():
-            if seeds[env] is not None or env not in self._episodes:
-                rng, _ = seeding.np_random(seeds[env])
+            if seeds[env] is not None or env not in self._dealers:
+                rng, used = seeding.np_random(seeds[env])
                 split, resample = self.options.split, self.options.resample
-                self._episodes[env] = Episodes(self.task, split, resample, rng)
-        self._restart(chosen)
-        return self.dynamics.observations(), self._infos(chosen)
+                self._dealers[env] = Dealer(self.task, split, resample, rng, used)
+        self._restart(chosen, goals)
+        return self._observations(), self._infos(chosen)
 
     def step(
         self, actions: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    ) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         dynamics, count = self.dynamics, self.num_envs
-        if len(self._episodes) < count:
+        if len(self._dealers) < count:
             raise ResetNeeded("no episode has begun; call reset() before step()")
-        ended = dynamics.game.steps == dynamics.horizon
+        ended = dynamics.world.over.copy()
         waiting = ended.any()
         if waiting and self.autoreset_mode is AutoresetMode.DISABLED:
             raise ResetNeeded("an episode has ended; reset it with options={'reset_mask': mask}")
-        dynamics.step(actions, (count,))
+        dynamics.step(actions, (count,), self.options.action)
         if waiting:
             self._restart(ended)
-        rewards = dynamics.game.payments[REWARD].copy()
-        terminated = dynamics.game.steps == dynamics.horizon
+        rewards = dynamics.world.payments[REWARD].copy()
+        terminated = dynamics.world.over.copy()
         final = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and terminated.any():
             final = self._final_infos(terminated)
             self._restart(terminated)
         infos = self._infos(np.ones(count, bool)) | final
-        return dynamics.observations(), rewards, terminated, np.zeros(count, bool), infos
+        return self._observations(), rewards, terminated, np.zeros(count, bool), infos
 
     def render(self) -> tuple[Any, ...]:
-        game = self.dynamics.game
-        return tuple(render(self.render_mode, self.problem, game, i) for i in range(self.num_envs))
+        shown = self.render_mode, self.task, self.options.split, self.dynamics.world
+        return tuple(render(*shown, env) for env in range(self.num_envs))
 
-    def _restart(self, chosen: np.ndarray) -> None:
+    def _restart(self, chosen: np.ndarray, goals: Goals | None = None) -> None:
         envs = np.flatnonzero(chosen)
-        self.dynamics.start([self._episodes[env].draw() for env in envs.tolist()], envs)
+        if goals:
+            self._had_own_goals, goals = True, Goals(goals.amounts[envs], goals.cost[envs])
+        self.dynamics.start([self._dealers[env].draw() for env in envs.tolist()], envs, goals)
+
+    def _observations(self) -> Any:
+        observations = self.dynamics.observations()
+        if self._had_own_goals:
+            return within_bounds(observations, self.single_observation_space)
+        return observations
 
     def _infos(self, present: np.ndarray) -> dict[str, Any]:
         infos = self.dynamics.infos()
@@ -108,9 +126,9 @@ class RankingConstraintVectorEnv(VectorEnv):
         return infos | {f"_{key}": present.copy() for key in infos}
 
     def _final_infos(self, ended: np.ndarray) -> dict[str, Any]:
-        observations, final = self.dynamics.observations(), np.full(self.num_envs, None, object)
-        for env in np.flatnonzero(ended):
-            final[env] = observations[env]
+        observations, final = self._observations(), np.full(self.num_envs, None, object)
+        for env in np.flatnonzero(ended).tolist():
+            final[env] = pick(observations, env)
         return {
             "final_obs": final,
             "_final_obs": ended.copy(),

@@ -1,62 +1,102 @@
-"""What a task's targets ask for: whether they can be met, and at what price."""
+"""What a task's targets ask for: whether they can be met in each period, and at what price."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from rankgym.progress import progress
+from rankgym.solvers.lists import Lists, select
+from rankgym.solvers.natural import greatest_exposure
+from rankgym.solvers.planning import best_plan, prohibitive_cost
+from rankgym.solvers.response import respond_in_total
+from rankgym.solvers.rules import MET_WITHIN
 from rankgym.tasks.targets import natural_exposure
 from rankgym.tasks.task import Task
+from rankgym.world.episodes import draw_episodes
 
-# In price units: so high that a plan gives up any utility before it misses a target.
-_PROHIBITIVE = 1e5
+_DRAWN, _DRAWN_IF_LONG = 20, 3
 
 
 class Inspection(NamedTuple):
-    """Per episode, for the best plan in hindsight that meets the targets, or comes closest."""
+    """Means over periods, for each one's best plan that meets the targets, or comes closest."""
 
     groups: pd.DataFrame
-    feasible: bool
+    periods: int
+    feasible_periods: int  # in which all targets can be met together
     free_utility: float  # of ranking by relevance
     utility: float
 
 
+class _Insisted(NamedTuple):
+    utility: np.ndarray  # (periods,)
+    shortfall: np.ndarray  # (periods, m)
+    prices: np.ndarray  # (periods, m)
+
+
 def inspect_targets(task: Task, split: str) -> Inspection:
-    problem, contexts = task.problem, task.splits[split]
-    m, per_episode = problem.n_constraints, problem.horizon / len(contexts)
-    utility, shortfall, prices = _insist(task, contexts, problem.targets)
-    alone = np.diag(1e3 * _PROHIBITIVE * task.price_unit)
+    problem, periods = task.problem, _periods(task, split)
+    rules, m = problem.rules, problem.n_constraints
+    utility, shortfall, prices = _insist(task, periods, 1.0)
+    feasible, whole = ~shortfall.any(axis=1), task.lists(split, truth=True)
     groups = {
         "group": problem.names,
-        "items": np.count_nonzero(problem.weights, axis=1),
-        "natural": natural_exposure(problem, contexts),
-        "target": problem.targets,
-        "greatest": [
-            problem.respond(contexts, alone[j])[1][:, j].sum() * per_episode for j in range(m)
-        ],
-        "shortfall": shortfall,
-        "price": np.where(shortfall.any(), np.nan, prices),
+        "items": _items_by_group(task),
+        "natural": natural_exposure(task, split),
+        "target": np.mean([targets for _, targets in periods], axis=0),
+        "greatest": greatest_exposure(rules, whole, m) / task.length_in_periods(split),
+        "periods_met": (shortfall == 0).mean(axis=0),
+        "shortfall": shortfall.mean(axis=0),
+        "price": prices[feasible].mean(axis=0) if feasible.any() else np.nan,
         "cost": problem.cost,
     }
-    free_utility = problem.respond(contexts, np.zeros(m))[0].sum() * per_episode
-    return Inspection(pd.DataFrame(groups), not shortfall.any(), free_utility, utility)
+    free = [respond_in_total(rules, lists, np.zeros(m), np.empty(m))[0] for lists, _ in periods]
+    counts = len(periods), int(feasible.sum())
+    return Inspection(pd.DataFrame(groups), *counts, float(np.mean(free)), utility.mean())
 
 
 def utility_by_target_size(task: Task, split: str) -> pd.DataFrame:
-    """The best utility with all targets scaled from 0 to 2, and whether they are met."""
-    rows = []
-    for scale in np.linspace(0, 2, 11 if task.is_long else 21):
-        utility, shortfall, _ = _insist(task, task.splits[split], scale * task.problem.targets)
-        rows.append({"scale": scale, "utility": utility, "feasible": not shortfall.any()})
+    """The best utility with all targets scaled from 0 to 2, and whether every period meets them."""
+    rows, periods = [], _periods(task, split)
+    for scale in progress(np.linspace(0, 2, 11 if task.is_long else 21), "target sizes", "size"):
+        utility, shortfall, _ = _insist(task, periods, scale)
+        rows.append({"scale": scale, "utility": utility.mean(), "feasible": not shortfall.any()})
     return pd.DataFrame(rows)
 
 
-def _insist(
-    task: Task, contexts: np.ndarray, targets: np.ndarray
-) -> tuple[float, np.ndarray, np.ndarray]:
-    problem = replace(task.problem, targets=targets, cost=_PROHIBITIVE * task.price_unit)
-    plan = replace(task, problem=problem).plan(contexts)
-    utility, exposure = (part.mean(axis=0) * problem.horizon for part in plan.outcome)
-    shortfall = problem.shortfall(exposure)
-    return float(utility), shortfall * (shortfall > 1e-7 * problem.rules.target_sizes), plan.prices
+def _periods(task: Task, split: str) -> list[tuple[Lists, np.ndarray]]:
+    """Each period's requests and targets. Of stationary data, some distinct draws."""
+    if task.temporal:
+        starts = task.period_starts(split)
+        periods = np.split(np.arange(starts[-1]), starts[1:-1])
+    else:
+        drawn = draw_episodes(task, split, False, _DRAWN_IF_LONG if task.is_long else _DRAWN, 0)
+        ordered = (np.sort(episode.periods()[0]) for episode in drawn)
+        periods = list({rows.tobytes(): rows for rows in ordered}.values())
+    lists = task.lists(split, truth=True)
+    return [(select(lists, rows), task.targets_for(split, rows)) for rows in periods]
+
+
+def _insist(task: Task, periods: list[tuple[Lists, np.ndarray]], scale: float) -> _Insisted:
+    rules, results = task.problem.rules, []
+    for lists, targets in progress(periods, "planning", "period"):
+        cost, need = prohibitive_cost(rules, lists, len(targets)), scale * targets
+        plan = best_plan(rules, lists, need, cost)
+        utility, gathered = plan.totals
+        shortfall = np.where(
+            need - gathered > MET_WITHIN * np.abs(need) + 1e-12, need - gathered, 0
+        )
+        results.append((utility.sum(), shortfall, plan.prices))
+    return _Insisted(*map(np.array, zip(*results, strict=True)))
+
+
+def _items_by_group(task: Task) -> np.ndarray:
+    groups, pairs = task.problem.layout.groups, []
+    for requests in task.requests.values():
+        if requests.items is not None and requests.memberships is not None:
+            pairs.append(
+                np.unique(requests.items.astype(np.int64) * len(groups) + requests.memberships)
+            )
+    if pairs:
+        groups = groups[np.unique(np.concatenate(pairs)) % len(groups)]
+    return np.bincount(groups[groups >= 0], minlength=task.problem.n_constraints)

@@ -11,8 +11,8 @@ from typing import Any
 
 from rankgym import controllers
 from rankgym.checks import check_known
-from rankgym.envs.options import Options
 from rankgym.envs.single import RankingConstraintEnv
+from rankgym.world.options import Options
 
 _AIDS = ("reward", "pacing", "residual", "price_scale", "resample")
 
@@ -22,7 +22,7 @@ def default_policies(env: RankingConstraintEnv) -> list[str]:
     try:
         controllers.make("logged", env)
     except ValueError as error:
-        if env.task.logged:
+        if env.task.requests["train"].positions is not None:
             print(f"Leaving out logged: {error}", file=sys.stderr)
         return [name for name in controllers.REGISTRY if name != "logged"]
     return list(controllers.REGISTRY)

@@ -1,41 +1,42 @@
 """The hinge problem: the lottery over rankings that maximises `utility - cost . unmet need`.
 
-Column generation. A column is the best ranking of every context at one price vector. A small LP
+Column generation. A column is the best ranking of every request at one price vector. A small LP
 mixes the columns so far, and its duals are the next prices. Any prices in `[0, cost]` give an
 upper bound, so the gap to the mix's true value certifies the answer whatever the rounding.
 """
 
 import numpy as np
 
-from rankgym.compiled import compiled
-from rankgym.solvers.ranking import respond
+from rankgym.compiled import compiled, unlocked
+from rankgym.solvers.lists import NO_GROUP, Lists
+from rankgym.solvers.response import respond_in_total
 from rankgym.solvers.rules import Rules, assign, dot, hinge
 from rankgym.solvers.simplex import is_basic, maximise
 
 _TOLERANCE = 1e-11
 
 
-@compiled
+@unlocked
 def solve_hinge(
-    rules: Rules, contexts: np.ndarray, need: np.ndarray, prices: np.ndarray
+    rules: Rules, lists: Lists, need: np.ndarray, cost: np.ndarray, prices: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Return `(member_prices, probabilities, gap)`, and write the clearing `prices`.
 
     The lottery has m + 1 members, each the best rankings at its row of `member_prices`. Its value
     is within `gap` of the optimum.
     """
-    m, cost = len(need), rules.cost
+    m = len(need)
     # Columns: m shortfalls, m surpluses, then rankings. Rows: m constraints, then "sums to one".
     capacity = 8 * m + 24
     columns, gains = np.zeros((capacity, m + 1)), np.zeros(capacity)
     exposures, asked = np.zeros((capacity, m)), np.zeros((capacity, m))
     inverse, levels, duals = np.zeros((m + 1, m + 1)), np.ones(m + 1), np.zeros(m + 1)
     basis, mixed = np.full(m + 1, 2 * m), np.empty(m)
-    units = row_units(rules, contexts)
+    units = row_units(rules, lists, m)
 
     # Everything is measured from the first column, the rankings at no price.
     first = 2 * m
-    origin, magnitude = _total(rules, contexts, asked[first], exposures[first])
+    origin, magnitude = respond_in_total(rules, lists, asked[first], exposures[first])
     columns[first, m] = inverse[m, m] = 1.0
     for row in range(m):
         short = (need[row] - exposures[first, row]) / units[row]
@@ -61,7 +62,7 @@ def solve_hinge(
         for row in range(m):
             dual = _price(duals[row], units[row], cost[row])
             asked[used, row] = dual + weight * (prices[row] - dual)
-        gains[used] = _total(rules, contexts, asked[used], exposures[used])[0] - origin
+        gains[used] = respond_in_total(rules, lists, asked[used], exposures[used])[0] - origin
         columns[used, m] = 1.0
         for row in range(m):
             columns[used, row] = (exposures[used, row] - exposures[first, row]) / units[row]
@@ -79,39 +80,23 @@ def solve_hinge(
 
 
 @compiled
-def row_units(rules: Rules, contexts: np.ndarray) -> np.ndarray:
+def row_units(rules: Rules, lists: Lists, m: int) -> np.ndarray:
     """The size of each constraint's exposure in one step, to keep an LP's numbers near one."""
-    units = np.zeros(len(rules.cost))
-    largest = 0.0 if rules.impact else 1.0
-    if rules.impact:
-        for value in contexts.reshape(-1):
-            if value > -np.inf:
-                largest = max(largest, abs(value))
+    units, largest = np.zeros(m), 0.0 if rules.impact else 1.0
+    for row in range(len(lists.begins) if rules.impact else 0):
+        for cell in range(lists.begins[row], lists.ends[row]):
+            if lists.scores[cell] > -np.inf:
+                largest = max(largest, abs(lists.scores[cell]))
     largest *= rules.exposure_weights[0]
-    for entry in range(len(rules.weights)):
-        row = rules.constraints[entry]
-        units[row] = max(units[row], abs(rules.weights[entry]) * largest)
-    for row in range(len(units)):
+    for kind in range(len(lists.groups)):
+        for entry in range(lists.groups.shape[1]):
+            j = lists.groups[kind, entry]
+            if j != NO_GROUP:
+                units[j] = max(units[j], abs(lists.weights[kind, entry]) * largest)
+    for row in range(m):
         if units[row] == 0:
             units[row] = 1.0
     return units
-
-
-@compiled
-def _total(
-    rules: Rules, contexts: np.ndarray, prices: np.ndarray, exposure: np.ndarray
-) -> tuple[float, float]:
-    """The best rankings' summed utility and summed |utility|. Writes their summed `exposure`."""
-    utilities, exposures = respond(rules, contexts, prices.reshape(1, -1))
-    utility, magnitude = 0.0, 0.0
-    for constraint in range(len(exposure)):
-        exposure[constraint] = 0.0
-    for row in range(len(contexts)):
-        utility += utilities[row]
-        magnitude += abs(utilities[row])
-        for constraint in range(len(exposure)):
-            exposure[constraint] += exposures[row, constraint]
-    return utility, magnitude
 
 
 @compiled

@@ -1,50 +1,56 @@
-"""Plans: one lottery for each context, chosen together to maximise the objective."""
+"""Plans: one lottery for each request, chosen together to maximise the objective."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from rankgym.solvers.hinge import solve_hinge
-from rankgym.solvers.ranking import respond
+from rankgym.solvers.lists import Lists, select
+from rankgym.solvers.response import respond
 from rankgym.solvers.rules import Rules
+
+MANY_CONSTRAINTS = 32  # Past this, nothing dense of constraints x constraints is built.
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Context i plays the best ranking at `member_prices[k, i]` with `probabilities[k, i]`.
-
-    Both arrays have length 1 along i where all contexts share their members.
-    """
+    """Request i plays its best ranking at `member_prices[k]` with `chances[k, block[i]]`."""
 
     rules: Rules
-    contexts: np.ndarray  # (N, n)
-    member_prices: np.ndarray  # (members, N or 1, m)
-    probabilities: np.ndarray  # (members, N or 1)
+    lists: Lists  # N requests
+    member_prices: np.ndarray  # (members, m); for S sequences, (members, S * m)
+    chances: np.ndarray  # (members, blocks)
+    block: np.ndarray  # (N,)
     prices: np.ndarray  # (m,), what one more unit of each target would cost
     gap: float  # certified: no plan has an objective higher by more than this
+    shares: Any = None  # for S sequences, sparse (N, S): see `draw_counts`
 
-    @cached_property
-    def outcome(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each context's expected utility `(N,)` and exposure `(N, m)`."""
-        utility = np.zeros(len(self.contexts))
-        exposure = np.zeros((len(self.contexts), len(self.prices)))
-        for prices, probability in zip(self.member_prices, self.probabilities, strict=True):
-            if probability.any():
-                member_utility, member_exposure = respond(self.rules, self.contexts, prices)
-                utility += probability * member_utility
-                exposure += probability[:, None] * member_exposure
+    def outcome(
+        self, bins: np.ndarray | None = None, n_bins: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each request's expected utility, and the expected exposure by bin. See `respond`."""
+        utility: Any = 0.0
+        exposure: Any = 0.0
+        for prices, chances in zip(self.member_prices, self.chances, strict=True):
+            if chances.any():
+                if self.shares is not None:
+                    prices = self.shares @ prices.reshape(-1, len(self.prices))
+                gained = respond(self.rules, self.lists, prices, bins, n_bins, chances[self.block])
+                utility, exposure = utility + gained[0], exposure + gained[1]
         return utility, exposure
 
+    @cached_property
+    def totals(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each request's expected utility `(N,)`, and the expected exposure of all `(m,)`."""
+        utility, exposure = self.outcome(np.zeros_like(self.block), 1)
+        return utility, exposure[0]
+
+    def of(self, rows: np.ndarray) -> "Plan":
+        """What the plan does for the requests `rows`."""
+        return replace(self, lists=select(self.lists, rows), block=self.block[rows])
+
     def lottery(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        """The prices and probabilities of one context's members."""
-        index = min(index, self.probabilities.shape[1] - 1)
-        played = self.probabilities[:, index] > 0
-        return self.member_prices[played, index], self.probabilities[played, index]
-
-
-def plan_jointly(rules: Rules, contexts: np.ndarray, need: np.ndarray) -> Plan:
-    """The best plan for a few constraints, in which all contexts share their members' prices."""
-    prices = np.empty(len(need))
-    member_prices, probabilities, gap = solve_hinge(rules, contexts, need, prices)
-    return Plan(rules, contexts, member_prices[:, None], probabilities[:, None], prices, gap)
+        """The prices and the chances of one request's members."""
+        chances = self.chances[:, self.block[index]]
+        return self.member_prices[chances > 0], chances[chances > 0]

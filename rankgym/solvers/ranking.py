@@ -2,18 +2,20 @@
 
 import numpy as np
 
-from rankgym.compiled import compiled, inlined
+from rankgym.compiled import compiled, inlined, unlocked
 from rankgym.solvers.assignment import solve_assignment
+from rankgym.solvers.lists import Candidates, row_of
 from rankgym.solvers.merge import merge_if_cheap
-from rankgym.solvers.rules import Rules, item_prices, measure, utility_scale
+from rankgym.solvers.rules import Rules, item_prices, utility_scale
 from rankgym.solvers.sorting import select_top, sort_descending
 
 
 @compiled
 def best_ranking(
-    rules: Rules, relevance: np.ndarray, prices: np.ndarray, ranking: np.ndarray
+    rules: Rules, candidates: Candidates, prices: np.ndarray, ranking: np.ndarray
 ) -> None:
     """Write the best `ranking`. Items past the cutoff follow in no order, unavailable ones last."""
+    relevance = candidates.relevance
     size = len(relevance)
     floats, integers = np.empty((5, size)), np.empty((2, size), np.int64)
     gain, bonus, rate, keys, spare = floats[0], floats[1], floats[2], floats[3], floats[4]
@@ -23,7 +25,7 @@ def best_ranking(
     # The keys give a nearly right order. Below 1, so that relevance always breaks ties.
     middle = 0.499 * (low + high)
 
-    item_prices(rules, prices, rate)
+    item_prices(candidates, prices, rate)
     available, flawed, inverted = 0, 0, 0
     for item in range(size):
         score, price = relevance[item], rate[item]
@@ -129,22 +131,28 @@ def _drop_dominated(
 
 
 @compiled
-def best_rankings(
-    rules: Rules, contexts: np.ndarray, prices: np.ndarray, rankings: np.ndarray
+def rank_one(
+    rules: Rules,
+    relevance: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    prices: np.ndarray,
+    ranking: np.ndarray,
 ) -> None:
-    """`best_ranking` for each context, at its own row of `prices` or at the only one."""
-    for row in range(len(contexts)):
-        best_ranking(rules, contexts[row], prices[min(row, len(prices) - 1)], rankings[row])
+    """`best_rankings` for one request, whose own arrays need no batch axis."""
+    best_ranking(rules, Candidates(relevance, groups[0], weights[0]), prices, ranking)
 
 
-@compiled
-def respond(
-    rules: Rules, contexts: np.ndarray, prices: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The utility and exposure of each of `best_rankings`."""
-    utility, exposure = np.empty(len(contexts)), np.empty((len(contexts), prices.shape[1]))
-    ranking = np.empty(contexts.shape[1], np.int64)
-    for row in range(len(contexts)):
-        best_ranking(rules, contexts[row], prices[min(row, len(prices) - 1)], ranking)
-        utility[row] = measure(rules, contexts[row], ranking, exposure[row])
-    return utility, exposure
+@unlocked
+def best_rankings(
+    rules: Rules,
+    relevance: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    prices: np.ndarray,
+    rankings: np.ndarray,
+) -> None:
+    """`best_ranking` for each request of a batch, at its own row of `prices` or the only one."""
+    for row in range(len(relevance)):
+        candidates = row_of(relevance, groups, weights, row)
+        best_ranking(rules, candidates, prices[min(row, len(prices) - 1)], rankings[row])

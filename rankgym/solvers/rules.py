@@ -1,31 +1,34 @@
 """What a ranking earns: utility, exposure and the hinge, each defined once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rankgym.compiled import compiled, inlined
+from rankgym.solvers.lists import NO_GROUP, Candidates, row_of
 from rankgym.solvers.sorting import sort_descending
+
+# A target counts as met within this share of it: the rounding of a float32 observation.
+MET_WITHIN = 1e-6
 
 
 class Rules(NamedTuple):
-    """A problem as kernels read it, for n items and m constraints."""
+    """A problem as kernels read it, for n positions and m constraints."""
 
     utility_weights: np.ndarray  # (n,), zero past the cutoff
     exposure_weights: np.ndarray  # (n,), likewise
     depth: int  # positions that earn anything
     tilts: tuple[float, float]  # see `find_tilts`
-    # The weights, sparse by item: entries starts[i]:starts[i + 1] belong to item i.
-    starts: np.ndarray
-    owners: np.ndarray
-    constraints: np.ndarray
-    weights: np.ndarray
-    targets: np.ndarray  # (m,)
-    cost: np.ndarray  # (m,)
-    target_sizes: np.ndarray  # (m,), |target|, or 1 where that is 0
-    horizon: int
     normalised: bool  # nDCG in place of DCG
     impact: bool  # progress is relevance times exposure
+    # The problem's own goals. An episode may have others, which its situation shows.
+    amounts: np.ndarray  # (m,), the targets; 0 where one follows the traffic
+    cost: np.ndarray  # (m,)
+    shares: np.ndarray  # (m,), of all exposure, for the targets that follow the traffic; else 0
+    usual_growth: np.ndarray  # (m,), what those targets come to in a usual period; else 0
+    target_sizes: np.ndarray  # (m,), |the usual target|, or 1 where that is 0
+    horizon: int  # requests in a period; under calendar periods, in a usual one
+    traffic: np.ndarray  # see `Problem.traffic`; empty where a period is `horizon` requests
     has_unavailable: bool
 
 
@@ -42,82 +45,83 @@ def find_tilts(utility_weights: np.ndarray, exposure_weights: np.ndarray) -> tup
 
 
 @compiled
-def ideal_dcg(rules: Rules, relevance: np.ndarray) -> float:
+def sorted_sum(relevance: np.ndarray, position_weights: np.ndarray, depth: int) -> float:
+    """The sum of relevance times `position_weights`, when ranking by relevance."""
     order = np.empty(len(relevance), np.int64)
     sort_descending(relevance, order)
     total = 0.0
-    for position in range(rules.depth):
+    for position in range(min(depth, len(order))):
         if relevance[order[position]] > -np.inf:
-            total += relevance[order[position]] * rules.utility_weights[position]
+            total += relevance[order[position]] * position_weights[position]
     return total
 
 
 @inlined
 def utility_scale(rules: Rules, relevance: np.ndarray) -> float:
-    """What turns this context's DCG into its utility."""
+    """What turns this request's DCG into its utility."""
     if not rules.normalised:
         return 1.0
-    ideal = ideal_dcg(rules, relevance)
+    ideal = sorted_sum(relevance, rules.utility_weights, rules.depth)
     return 1.0 / ideal if ideal > 0 else 1.0
 
 
 @inlined
-def item_prices(rules: Rules, prices: np.ndarray, rates: np.ndarray) -> None:
-    """Write what a unit of each item's exposure earns at `prices`."""
-    owners, constraints, weights = rules.owners, rules.constraints, rules.weights
-    for item in range(len(rates)):
-        rates[item] = 0.0
-    for entry in range(len(weights)):
-        rates[owners[entry]] += prices[constraints[entry]] * weights[entry]
+def item_prices(candidates: Candidates, prices: np.ndarray, rates: np.ndarray) -> None:
+    """Write what a unit of each candidate's exposure earns at `prices`."""
+    groups, weights = candidates.groups, candidates.weights
+    for slot in range(len(rates)):
+        rate = 0.0
+        for entry in range(groups.shape[1]):
+            if groups[slot, entry] == NO_GROUP:
+                break
+            rate += prices[np.uint32(groups[slot, entry])] * weights[slot, entry]
+        rates[slot] = rate
 
 
 @inlined
-def measure(
-    rules: Rules, relevance: np.ndarray, ranking: np.ndarray, exposure: np.ndarray
+def credit(
+    groups: np.ndarray, weights: np.ndarray, slot: Any, amount: float, exposure: np.ndarray
+) -> None:
+    """Add to `exposure` what this `amount` of one candidate's exposure counts for its groups."""
+    for entry in range(groups.shape[1]):
+        if groups[slot, entry] == NO_GROUP:
+            break
+        exposure[np.uint32(groups[slot, entry])] += weights[slot, entry] * amount
+
+
+@inlined
+def accumulate(
+    rules: Rules, candidates: Candidates, ranking: np.ndarray, chance: float, exposure: np.ndarray
 ) -> float:
-    """Return the ranking's utility and write its `exposure`. Unavailable items are skipped."""
+    """Return the ranking's utility, and add `chance` times its exposure to `exposure`.
+
+    Unavailable items are skipped.
+    """
+    relevance, groups, weights = candidates
     scale = utility_scale(rules, relevance)
     utility_weights, exposure_weights = rules.utility_weights, rules.exposure_weights
-    starts, constraints, weights = rules.starts, rules.constraints, rules.weights
-    for constraint in range(len(exposure)):
-        exposure[constraint] = 0.0
     utility, position, depth, impact = 0.0, np.uint64(0), np.uint64(rules.depth), rules.impact
     for place in range(len(ranking)):
-        item = np.uint32(ranking[place])  # Unsigned, to spare the test for a negative index.
-        score = relevance[item]
+        slot = np.uint32(ranking[place])  # Unsigned, to spare the test for a negative index.
+        score = relevance[slot]
         if score > -np.inf:
             utility += score * utility_weights[position]
-            seen = exposure_weights[position] * (score if impact else 1.0)
-            entry = starts[item]
-            while entry < starts[item + 1]:
-                exposure[constraints[entry]] += weights[entry] * seen
-                entry = np.uint32(entry + 1)
+            if groups[slot, 0] != NO_GROUP:
+                seen = exposure_weights[position] * (score if impact else 1.0)
+                credit(groups, weights, slot, chance * seen, exposure)
             position += np.uint64(1)
             if position == depth:
                 break
     return utility * scale
 
 
-@compiled
-def measure_lottery(
-    rules: Rules, relevance: np.ndarray, lottery: np.ndarray, exposure: np.ndarray
+@inlined
+def measure(
+    rules: Rules, candidates: Candidates, ranking: np.ndarray, exposure: np.ndarray
 ) -> float:
-    """`measure` in expectation, for a matrix `[item, position]` with unavailable items last."""
-    utility_weights, exposure_weights = rules.utility_weights, rules.exposure_weights
-    for constraint in range(len(exposure)):
-        exposure[constraint] = 0.0
-    utility = 0.0
-    for item in range(len(relevance)):
-        if relevance[item] > -np.inf:
-            read, seen = 0.0, 0.0
-            for position in range(rules.depth):
-                read += lottery[item, position] * utility_weights[position]
-                seen += lottery[item, position] * exposure_weights[position]
-            utility += relevance[item] * read
-            seen *= relevance[item] if rules.impact else 1.0
-            for entry in range(rules.starts[item], rules.starts[item + 1]):
-                exposure[rules.constraints[entry]] += rules.weights[entry] * seen
-    return utility * utility_scale(rules, relevance)
+    """Return the ranking's utility, and write its `exposure`."""
+    fill(exposure, 0.0)
+    return accumulate(rules, candidates, ranking, 1.0, exposure)
 
 
 @inlined
@@ -145,19 +149,23 @@ def assign(target: np.ndarray, source: np.ndarray) -> None:
         target[index] = source[index]
 
 
+@inlined
+def fill(target: np.ndarray, value: float) -> None:
+    """`target[:] = value`, likewise."""
+    for index in range(len(target)):
+        target[index] = value
+
+
 @compiled
 def measure_each(
-    rules: Rules, contexts: np.ndarray, rankings: np.ndarray, exposure: np.ndarray
-) -> np.ndarray:
-    utility = np.empty(len(contexts))
-    for row in range(len(contexts)):
-        utility[row] = measure(rules, contexts[row], rankings[row], exposure[row])
-    return utility
-
-
-@compiled
-def ideal_dcgs(rules: Rules, contexts: np.ndarray) -> np.ndarray:
-    ideal = np.empty(len(contexts))
-    for row in range(len(contexts)):
-        ideal[row] = ideal_dcg(rules, contexts[row])
-    return ideal
+    rules: Rules,
+    relevance: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    rankings: np.ndarray,
+    utility: np.ndarray,
+    exposure: np.ndarray,
+) -> None:
+    for row in range(len(relevance)):
+        candidates = row_of(relevance, groups, weights, row)
+        utility[row] = measure(rules, candidates, rankings[row], exposure[row])

@@ -1,97 +1,94 @@
-"""Plans under many constraints, or for several sequences of contexts at once.
+"""Plans under many constraints, or for several sequences of requests at once.
 
-With many rows, mixing whole-episode columns crawls. Here each block of contexts has columns of its
-own, in one live HiGHS model, so a round adds many columns and few rounds are needed.
+With many rows, mixing whole-episode columns crawls. Here each block of requests has columns of its
+own, so a round adds many columns and few rounds are needed.
 """
 
-import highspy
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
 from rankgym.solvers.hinge import row_units
-from rankgym.solvers.plan import Plan, plan_jointly
-from rankgym.solvers.ranking import respond
-from rankgym.solvers.rules import Rules, hinge
+from rankgym.solvers.lists import Lists, select
+from rankgym.solvers.master import Master
+from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
+from rankgym.solvers.response import respond
+from rankgym.solvers.rules import Rules
 
-_FEW_CONSTRAINTS = 4
-_BLOCKS = 48
-_MOST_ROUNDS = 500
+# From prices to each block's utility `(blocks,)` and sparse exposure `(blocks, rows)`.
+Totals = Callable[[np.ndarray], tuple[np.ndarray, sparse.csr_array]]
+
+_BLOCKS, _MOST_BLOCKS, _CHUNK_CELLS = 48, 4_000, 2_000_000
+_MOST_ROUNDS, _MOST_WORK = 500, 100_000  # rounds; rounds x constraints
 _SMOOTHING = 0.6
+_DESCENT_STEPS, _DESCENT_KEPT = 80, 40
 
 
-def plan_sequence(rules: Rules, contexts: np.ndarray, need: np.ndarray) -> Plan:
-    """The exact plan for one pass over `contexts` that should gather `need`."""
-    if len(need) <= _FEW_CONSTRAINTS or len(contexts) < _BLOCKS:
-        return plan_jointly(rules, contexts, need)
-    return plan_scenarios(rules, contexts, np.arange(len(contexts))[None], need, tolerance=1e-9)
+def plan_in_blocks(
+    rules: Rules, lists: Lists, need: np.ndarray, cost: np.ndarray, tolerance: float
+) -> Plan:
+    """The plan for one pass over `lists`. Stops at a gap of `tolerance` times the utility."""
+    count, m = len(lists.begins), len(need)
+    n_blocks = min(count, _MOST_BLOCKS if m > MANY_CONSTRAINTS else _BLOCKS)
+    block = np.arange(count) * n_blocks // count
+    firsts = np.searchsorted(block, np.arange(0, n_blocks, max(1, _CHUNK_CELLS // m)))
+    chunks = [(select(lists, rows), block[rows]) for rows in np.split(np.arange(count), firsts[1:])]
+
+    def totals(prices: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+        utility, exposure = [], []
+        for chunk, bins in chunks:
+            gained = respond(rules, chunk, prices, bins - bins[0])
+            utility.append(gained[0])
+            exposure.append(sparse.csr_array(gained[1]))
+        return np.bincount(block, np.concatenate(utility)), sparse.vstack(exposure, format="csr")
+
+    units, guesses = row_units(rules, lists, m), [np.zeros(m)]
+    if m > MANY_CONSTRAINTS:
+        guesses = _descend(rules, lists, need, cost, units)
+    members, prices, gap = _generate(totals, guesses, need, cost, units, count, tolerance)
+    return Plan(rules, lists, *members, block, prices, gap)
 
 
 def plan_scenarios(
     rules: Rules,
-    contexts: np.ndarray,
+    lists: Lists,
     sequences: np.ndarray,
     need: np.ndarray,
+    cost: np.ndarray,
     tolerance: float,
-    start: np.ndarray | None = None,
+    start: np.ndarray,
 ) -> Plan:
-    """The plan with the best mean objective over `sequences`, each a row of context indices.
+    """The plan with the best mean objective over `sequences`, each a row of request indices.
 
-    Every context must occur in a sequence. Stops at a gap of `tolerance` times the utility.
-    `start` is a guess at the prices.
+    Every request must occur in a sequence. `start` is a guess at the prices.
     """
-    n_sequences, m = len(sequences), len(need)
-    n_blocks = min(_BLOCKS, len(contexts))
-    block = np.arange(len(contexts)) * n_blocks // len(contexts)
+    count, n_sequences, m = len(lists.begins), len(sequences), len(need)
+    n_blocks = min(_BLOCKS, count)
+    block = np.arange(count) * n_blocks // count
     counts, draws, shares = draw_counts(sequences)
     drawn = counts.tocoo()
     gather = sparse.csr_array(
         (drawn.data, (block[drawn.col] * n_sequences + drawn.row, drawn.col)),
-        shape=(n_blocks * n_sequences, len(contexts)),
+        shape=(n_blocks * n_sequences, count),
     )
 
-    def block_totals(prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        utility, exposure = respond(rules, contexts, shares @ prices.reshape(n_sequences, m))
-        return np.bincount(block, draws * utility), (gather @ exposure).reshape(n_blocks, -1)
+    def totals(prices: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+        utility, exposure = respond(rules, lists, shares @ prices.reshape(n_sequences, m))
+        by_block = sparse.csr_array((gather @ exposure).reshape(n_blocks, -1))
+        return np.bincount(block, draws * utility), by_block
 
-    need, cost = np.tile(need, n_sequences), np.tile(rules.cost, n_sequences)
-    best = np.zeros(len(need))
-    utility, exposure = block_totals(best)
-    upper = utility.sum()
-    magnitude = np.abs(utility).sum() or np.abs(cost * need).sum() or 1.0
-    units = np.tile(row_units(rules, contexts), n_sequences)
-    master = _Master(utility, exposure, need, cost, units, magnitude / sequences.size)
-    guess = [] if start is None else [np.tile(start, n_sequences)]
-    stalled = False
-    for _ in range(_MOST_ROUNDS):
-        value, duals = master.solve()
-        gap = upper - value
-        if gap <= tolerance * magnitude:
-            break
-        prices = guess.pop() if guess else duals if stalled else duals + _SMOOTHING * (best - duals)
-        utility, exposure = block_totals(prices)
-        bound = utility.sum() + prices @ (exposure.sum(axis=0) - need)
-        if bound < upper:
-            upper, best = bound, prices
-        was_stalled, stalled = stalled, not master.offer(utility, exposure, prices)
-        if stalled and was_stalled:
-            break
-
-    member_prices, probabilities = master.members()
-    by_context = np.zeros((len(member_prices), len(contexts), m))
-    for index in range(n_blocks):
-        rows = np.flatnonzero(block == index)
-        for member, prices in enumerate(member_prices[:, index]):
-            if probabilities[member, index] > 0:
-                by_context[member, rows] = shares[rows] @ prices.reshape(n_sequences, m)
-    mean_prices = best.reshape(n_sequences, m).mean(axis=0)
-    gap = max(0.0, upper - value) / n_sequences
-    return Plan(rules, contexts, by_context, probabilities[:, block], mean_prices, gap)
+    need, cost, units, start = np.tile([need, cost, row_units(rules, lists, m), start], n_sequences)
+    guesses = [0 * start, start]
+    members, prices, gap = _generate(totals, guesses, need, cost, units, sequences.size, tolerance)
+    prices = prices.reshape(n_sequences, m).mean(axis=0)
+    return Plan(rules, lists, *members, block, prices, gap / n_sequences, shares)
 
 
 def draw_counts(sequences: np.ndarray) -> tuple[sparse.csr_array, np.ndarray, sparse.csr_array]:
-    """How often each sequence draws each context; the contexts' totals; each sequence's share.
+    """How often each sequence draws each request; the requests' totals; each sequence's share.
 
-    A context's price is the mean of the sequences' prices, weighted by those shares.
+    A request's price is the mean of the sequences' prices, weighted by those shares.
     """
     drawn_by = np.repeat(np.arange(len(sequences)), sequences.shape[1])
     counts = sparse.csr_array((np.ones(sequences.size), (drawn_by, sequences.ravel())))
@@ -99,75 +96,60 @@ def draw_counts(sequences: np.ndarray) -> tuple[sparse.csr_array, np.ndarray, sp
     return counts, draws, sparse.csr_array((counts / draws).T)
 
 
-class _Master:
-    """The LP that mixes each block's columns, all measured from the block's first column."""
+def _descend(
+    rules: Rules, lists: Lists, need: np.ndarray, cost: np.ndarray, units: np.ndarray
+) -> list[np.ndarray]:
+    """Prices that close in on the best ones from all sides, latest first.
 
-    def __init__(
-        self,
-        utility: np.ndarray,
-        exposure: np.ndarray,
-        need: np.ndarray,
-        cost: np.ndarray,
-        units: np.ndarray,
-        utility_unit: float,
-    ) -> None:
-        self.first_utility, self.first_exposure = utility, exposure
-        self.need, self.cost = need - exposure.sum(axis=0), cost
-        self.units, self.utility_unit = units, utility_unit
-        self.gains, self.changes = np.empty(0), np.empty((0, len(need)))
-        self.blocks, self.asked = np.empty(0, int), list[np.ndarray]()
-        self.highs = highspy.Highs()
-        self.highs.setOptionValue("output_flag", False)
-        self.highs.setOptionValue("presolve", "off")
-        self.highs.setOptionValue("simplex_strategy", 4)  # Primal: new columns keep it feasible.
-        self.highs.setOptionValue("primal_feasibility_tolerance", 1e-9)
-        self.highs.setOptionValue("dual_feasibility_tolerance", 1e-9)
-        # The first column of a block is the slack of its "at most one" row.
-        lower = np.append(self.need / units, np.full(len(utility), -np.inf))
-        upper = np.append(np.full(len(need), np.inf), np.ones(len(utility)))
-        self.highs.addRows(len(lower), lower, upper, 0, np.zeros(len(lower), np.int32), [], [])
-        self._add_columns(-cost * units, np.eye(len(need), len(lower)))
+    Each price steps towards its need. Its step grows while the direction holds, and shrinks when
+    it turns (Rprop). The cost of this does not grow with the constraints.
+    """
+    one_bin, prices, last = np.zeros(len(lists.begins), np.int64), np.zeros(len(need)), 0 * need
+    tried: list[np.ndarray] = []
+    for _ in range(_DESCENT_STEPS):
+        utility, (exposure,) = respond(rules, lists, prices, one_bin)
+        if not tried:
+            steps = 0.02 * (np.abs(utility).mean() or 1.0) / rules.depth / units
+        direction = np.sign(need - exposure)
+        steps = steps * np.where(direction * last > 0, 1.3, np.where(direction * last < 0, 0.6, 1))
+        moved = np.clip(prices + direction * steps, 0, cost)
+        last, prices = direction * (moved != prices), moved
+        tried.append(prices)
+    return tried[: -_DESCENT_KEPT - 1 : -1]
 
-    def _add_columns(self, gains: np.ndarray, columns: np.ndarray) -> None:
-        count, matrix = len(gains), sparse.csr_array(columns)
-        bounds = np.zeros(count), np.full(count, np.inf)
-        entries = matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
-        self.highs.addCols(count, -gains / self.utility_unit, *bounds, *entries)
 
-    def solve(self) -> tuple[float, np.ndarray]:
-        """The true value of the best mix, and the prices that clear it."""
-        self.highs.run()
-        solution, rows = self.highs.getSolution(), len(self.need)
-        levels = np.maximum(np.array(solution.col_value[rows:]), 0.0)
-        self.levels = levels / np.maximum(np.bincount(self.blocks, levels), 1.0)[self.blocks]
-        duals = np.array(solution.row_dual) * self.utility_unit
-        self.prices, self.rents = np.clip(duals[:rows] / self.units, 0, self.cost), -duals[rows:]
-        utility = self.first_utility.sum() + self.levels @ self.gains
-        return utility - hinge(self.cost, self.need, self.levels @ self.changes), self.prices
+def _generate(
+    totals: Totals,
+    guesses: list[np.ndarray],
+    need: np.ndarray,
+    cost: np.ndarray,
+    units: np.ndarray,
+    steps: int,
+    tolerance: float,
+) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray, float]:
+    """Column generation. Returns the mix's members, the best prices, and the gap between them."""
+    best, upper = guesses[0], np.inf
 
-    def offer(self, utility: np.ndarray, exposure: np.ndarray, prices: np.ndarray) -> bool:
-        """Add the blocks' columns that improve the mix. Returns whether any did."""
-        gains, changes = utility - self.first_utility, exposure - self.first_exposure
-        (blocks,) = np.nonzero(
-            gains + changes @ self.prices - self.rents > 2e-9 * self.utility_unit
-        )
-        gains, changes = gains[blocks], changes[blocks]
-        self._add_columns(gains, np.hstack([changes / self.units, np.eye(len(utility))[blocks]]))
-        self.gains, self.changes = np.append(self.gains, gains), np.vstack([self.changes, changes])
-        self.blocks = np.append(self.blocks, blocks)
-        self.asked += [prices] * len(blocks)
-        return len(blocks) > 0
+    def ask(prices: np.ndarray) -> tuple[np.ndarray, sparse.csr_array, np.ndarray]:
+        nonlocal best, upper
+        utility, exposure = totals(prices)
+        bound = utility.sum() + prices @ (exposure.sum(axis=0) - need)
+        if bound < upper:
+            upper, best = bound, prices
+        return utility, exposure, prices
 
-    def members(self) -> tuple[np.ndarray, np.ndarray]:
-        """The last mix, as prices `(members, blocks, rows)` and chances `(members, blocks)`."""
-        n_blocks, played = len(self.first_utility), np.flatnonzero(self.levels)
-        most = np.bincount(self.blocks[played], minlength=1).max() + 1
-        prices, chances = np.zeros((most, n_blocks, len(self.need))), np.zeros((most, n_blocks))
-        filled = np.ones(n_blocks, int)
-        for column in played:
-            block = self.blocks[column]
-            prices[filled[block], block] = self.asked[column]
-            chances[filled[block], block] = self.levels[column]
-            filled[block] += 1
-        chances[0] = np.maximum(1 - chances.sum(axis=0), 0.0)
-        return prices, chances
+    first = ask(best)
+    magnitude = np.abs(first[0]).sum() or np.abs(cost * need).sum() or 1.0
+    master = Master(*first, need, cost, units, magnitude / steps)
+    for guess in guesses[1:]:
+        master.offer(*ask(guess))
+    stalled = False
+    for _ in range(min(_MOST_ROUNDS, _MOST_WORK // len(need))):
+        value, duals = master.solve()
+        if upper - value <= tolerance * magnitude:
+            break
+        prices = duals if stalled else duals + _SMOOTHING * (best - duals)
+        was_stalled, stalled = stalled, not master.offer(*ask(prices))
+        if stalled and was_stalled:
+            break
+    return master.members(), best, max(0.0, upper - value)

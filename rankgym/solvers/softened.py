@@ -1,6 +1,6 @@
 """The plan for several sequences when they have too many constraints between them for an LP.
 
-Each context keeps a pool of rankings and plays them by a softmax of their value. That makes the
+Each request keeps a pool of rankings and plays them by a softmax of their value. That makes the
 dual smooth, so L-BFGS finds the sequences' prices; the best rankings at those prices then join the
 pools. As in column generation, they also give the bound that certifies the result.
 """
@@ -8,7 +8,8 @@ pools. As in column generation, they also give the bound that certifies the resu
 import numpy as np
 from scipy import optimize, special
 
-from rankgym.solvers.ranking import respond
+from rankgym.solvers.lists import Lists
+from rankgym.solvers.response import respond
 from rankgym.solvers.rules import Rules, hinge
 from rankgym.solvers.scenarios import draw_counts
 
@@ -19,30 +20,31 @@ _BLUR, _AIM = 0.4, 0.05
 
 def plan_softly(
     rules: Rules,
-    contexts: np.ndarray,
+    lists: Lists,
     sequences: np.ndarray,
     need: np.ndarray,
+    cost: np.ndarray,
     tolerance: float,
     start: np.ndarray,
     price_unit: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Each context's expected utility and exposure, and the gap. See `plan_scenarios`."""
+    """Each request's expected utility and exposure, and the gap. See `plan_scenarios`."""
     counts, draws, shares = draw_counts(sequences)
     shape = len(sequences), len(need)
-    needs, costs = np.tile(need, shape[0]), np.tile(rules.cost, shape[0])
+    needs, costs = np.tile(need, shape[0]), np.tile(cost, shape[0])
     units, prices = np.tile(price_unit, shape[0]), np.tile(start, shape[0])
-    utilities = np.empty((len(contexts), _FIRST_POOL + _MOST_ROUNDS))
+    utilities = np.empty((len(draws), _FIRST_POOL + _MOST_ROUNDS))
     exposures = np.empty((*utilities.shape, len(need)))
     rng = np.random.default_rng(0)
     for member in range(_FIRST_POOL):
-        noise = rng.normal(0, 0.04 * member, (len(contexts), len(need))) * (start + price_unit)
-        nearby = np.clip(start + noise, 0, rules.cost)
-        utilities[:, member], exposures[:, member] = respond(rules, contexts, nearby)
+        noise = rng.normal(0, 0.04 * member, (len(draws), len(need))) * (start + price_unit)
+        nearby = np.clip(start + noise, 0, cost)
+        utilities[:, member], exposures[:, member] = respond(rules, lists, nearby)
     allowed = tolerance * (draws @ np.abs(utilities[:, 0]) or costs @ np.abs(needs) or 1.0)
     slack = allowed  # The gap that this round works towards.
 
     def play(prices: np.ndarray, size: int) -> tuple[float, np.ndarray, np.ndarray]:
-        """The softened value of the first `size` members, and what each context then earns."""
+        """The softened value of the first `size` members, and what each request then earns."""
         earnings = exposures[:, :size] @ (shares @ prices.reshape(shape))[:, :, None]
         temperature = _BLUR * slack / draws.sum()
         values = (utilities[:, :size] + earnings[..., 0]) / temperature
@@ -68,7 +70,7 @@ def plan_softly(
         value = draws @ utility - hinge(costs, needs, (counts @ exposure).ravel())
         if value > lower:
             lower, best = value, (utility, exposure)
-        utility, exposure = respond(rules, contexts, shares @ prices.reshape(shape))
+        utility, exposure = respond(rules, lists, shares @ prices.reshape(shape))
         utilities[:, size], exposures[:, size] = utility, exposure
         upper = min(upper, draws @ utility + prices @ ((counts @ exposure).ravel() - needs))
         if upper - lower <= allowed:

@@ -7,26 +7,31 @@ import numpy as np
 from rankgym.catalog import NamedTask
 from rankgym.checks import listing
 from rankgym.problem import Problem
+from rankgym.solvers.natural import add_natural_exposure
+from rankgym.solvers.response import respond
 from rankgym.tasks.constraints import per_constraint
-from rankgym.tasks.settings import Settings
+from rankgym.tasks.settings import GOALS, Settings
+from rankgym.tasks.task import Task
 
 
-def natural_exposure(problem: Problem, contexts: np.ndarray) -> np.ndarray:
-    """Each constraint's exposure over an episode of such contexts, when ranking by relevance."""
-    _, exposure = problem.respond(contexts, np.zeros(problem.n_constraints))
-    return exposure.mean(axis=0) * problem.horizon
+def natural_exposure(task: Task, split: str) -> np.ndarray:
+    """Each constraint's mean exposure in a period when ranking by the scores, over all ties."""
+    exposure, truth = np.zeros(task.problem.n_constraints), task.lists(split, truth=True).scores
+    add_natural_exposure(task.problem.rules, task.lists(split), truth, exposure)
+    return exposure / task.length_in_periods(split)
 
 
-def all_exposure(problem: Problem, contexts: np.ndarray) -> float:
-    """`natural_exposure` of the group of all items."""
-    everything = replace(problem, weights=np.ones((1, problem.n_items)))
-    return natural_exposure(everything, contexts).item()
+def usual_supply(task: Task, split: str) -> float:
+    """All the exposure that a period hands out, on average."""
+    return task.supply[split].sum() / task.length_in_periods(split)
 
 
-def given_targets(problem: Problem, train: np.ndarray, settings: Settings) -> np.ndarray:
+def with_given_targets(task: Task, settings: Settings) -> Problem:
+    """Under a calendar, a boost or a share follows the traffic."""
+    problem = task.problem
     given = {
         keyword: per_constraint(keyword, value, problem.names)
-        for keyword, value in settings.given("targets", "boost", "share").items()
+        for keyword, value in settings.given(*GOALS).items()
     }
     if not given:
         raise ValueError("give targets, boost or share for the groups")
@@ -38,24 +43,41 @@ def given_targets(problem: Problem, train: np.ndarray, settings: Settings) -> np
         )
     if (counts == 0).any():
         raise ValueError(f"no targets, boost or share for {listing(names[counts == 0])}; 0 is none")
-    if "boost" in given:
-        if (given["boost"] < 0).any():
-            raise ValueError("boost must not be negative")
-        given["boost"] *= natural_exposure(problem, train)
-    if "share" in given:
-        if (np.abs(given["share"]) > 1).any():
-            raise ValueError("share is a fraction of all exposure, at most 1")
-        given["share"] *= all_exposure(problem, train)
-    return np.nansum(list(given.values()), axis=0)
+    amounts, boost, share = (np.nan_to_num(given.get(goal, 0 * counts)) for goal in GOALS)
+    if (boost < 0).any():
+        raise ValueError("boost must not be negative")
+    if (np.abs(share) > 1).any():
+        raise ValueError("share is a fraction of all exposure, at most 1")
+    relative = np.zeros(len(names))
+    if boost.any():
+        relative += boost * natural_exposure(task, "train")
+    if share.any():
+        relative += share * usual_supply(task, "train")
+    follows = problem.calendar is not None and relative.any()
+    shares = relative / usual_supply(task, "train") if follows else None
+    return replace(problem, targets=amounts + relative, shares=shares)
 
 
-def named_targets(
-    problem: Problem, splits: dict[str, np.ndarray], named: NamedTask, full_horizon: int
-) -> np.ndarray:
-    if named.targets is not None and not problem.impact:
-        return np.array(named.targets) * (problem.horizon / full_horizon)
-    contexts = splits[named.boost_split]
-    targets = np.array(named.boost) * natural_exposure(problem, contexts)
-    if named.equal_share:
-        targets += named.equal_share * all_exposure(problem, contexts) / problem.n_constraints
-    return targets
+def with_named_targets(task: Task, named: NamedTask, width: int, horizon: int) -> Problem:
+    """A named task's own. `width` and `horizon` are the sizes of its whole data."""
+    problem = task.problem
+    if named.targets is None or problem.impact:
+        lists, no_prices = task.lists(named.boost_split), np.zeros(problem.n_constraints)
+        # These were released with ties going to the lower index.
+        natural = respond(problem.rules, lists, no_prices)[1].mean(axis=0) * problem.horizon
+        supply = usual_supply(task, named.boost_split) if named.equal_share else 0.0
+        equal = named.equal_share * supply / problem.n_constraints
+        return replace(problem, targets=np.array(named.boost) * natural + equal)
+    positions = np.arange(1, width + 1)
+    papers_weights = np.where(positions <= (named.cutoff or width), 1 / positions, 0)
+    if np.array_equal(problem.exposure_weights, papers_weights):
+        return replace(problem, targets=np.array(named.targets) * (problem.horizon / horizon))
+    # The paper's numbers would now ask for more or less. Its multiples still ask for the same.
+    natural = natural_exposure(task, named.boost_split)
+    if not natural.all():
+        raise ValueError(
+            f"this task's targets are multiples of what ranking by relevance gives, and with this "
+            f"cutoff, n_items or these weights it gives group {problem.names[natural.argmin()]} "
+            "nothing; give targets or share"
+        )
+    return replace(problem, targets=np.array(named.boost) * natural)

@@ -1,67 +1,164 @@
 """A problem with its data."""
 
-import hashlib
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from rankgym.calendars import Clock
+from rankgym.datasets.requests import Requests
 from rankgym.problem import Problem
-from rankgym.solvers.plan import Plan
-from rankgym.solvers.scenarios import plan_sequence
+from rankgym.solvers.lists import Lists, select
+from rankgym.solvers.natural import supplies
+from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
+from rankgym.solvers.planning import EXACT, best_plan
+from rankgym.tasks.digest import digest_of
+
+_GAP_IF_MANY = 1e-4  # What is learned from a plan needs its prices, and not their last digits.
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Each split is `(contexts, n)`. A temporal one holds whole periods, one after another."""
+    """A problem, and its requests in train, dev and test. Temporal ones come in whole periods."""
 
     name: str
     problem: Problem
-    splits: dict[str, np.ndarray]
+    requests: dict[str, Requests]
     temporal: bool
-    logged: dict[str, np.ndarray] = field(default_factory=dict)  # positions shown, like `splits`
     notes: tuple[str, ...] = ()
+    cutoff: int | None = None  # as it was given, which may be past the longest request
+
+    @cached_property
+    def splits(self) -> dict[str, np.ndarray]:
+        """Each split's scores, read-only: `(requests, slots)`, with -inf in an empty slot."""
+        matrices = {}
+        for split, requests in self.requests.items():
+            matrix = requests.as_matrix(requests.scores, -np.inf)
+            if (missing := self.problem.n_items - requests.width) > 0:
+                matrix = np.pad(matrix, [(0, 0), (0, missing)], constant_values=-np.inf)
+            matrices[split] = matrix.view()
+            matrices[split].flags.writeable = False
+        return matrices
+
+    def lists(self, split: str, truth: bool = False) -> Lists:
+        """A split as the solvers take it: with its scores, or with the `truth` if that differs."""
+        requests, layout = self.requests[split], self.problem.layout
+        scores = requests.truth if truth and requests.truth is not None else requests.scores
+        kinds = requests.items if requests.memberships is None else requests.memberships
+        kinds = np.empty(0, np.int32) if kinds is None else kinds
+        starts = requests.starts
+        return Lists(starts[:-1], starts[1:], scores, kinds, layout.groups, layout.weights)
+
+    @cached_property
+    def without_truth(self) -> "Task":
+        """The task as a policy may know it."""
+        if all(requests.truth is None for requests in self.requests.values()):
+            return self
+        known = {split: replace(requests, truth=None) for split, requests in self.requests.items()}
+        return replace(self, requests=known)
+
+    def period_starts(self, split: str) -> np.ndarray:
+        """The first request of each period of a temporal split, then their count."""
+        requests = self.requests[split]
+        if requests.periods is None:
+            return np.arange(0, len(requests) + 1, self.problem.horizon)
+        return requests.periods
 
     def periods(self, split: str) -> int:
-        return len(self.splits[split]) // self.problem.horizon
+        return len(self.period_starts(split)) - 1
+
+    def length_in_periods(self, split: str) -> float:
+        """How many periods' worth of requests a split holds, temporal or not."""
+        if self.temporal:
+            return self.periods(split)
+        return len(self.requests[split]) / self.problem.horizon
+
+    def longest_period(self, split: str) -> int:
+        if self.problem.calendar:
+            return int(np.diff(self.period_starts(split)).max())
+        return self.problem.horizon
+
+    def recorded_episodes(self, split: str) -> int:
+        """How many distinct episodes a temporal split holds."""
+        return self.periods(split) // (self.problem.season or 1)
+
+    @cached_property
+    def clocks(self) -> dict[str, Clock]:
+        """The clock at each request; nothing without a calendar."""
+        calendar = self.problem.calendar
+        return {
+            split: calendar.clock(requests.times)
+            for split, requests in self.requests.items()
+            if calendar and requests.times is not None
+        }
+
+    @cached_property
+    def supply(self) -> dict[str, np.ndarray]:
+        """All the exposure that each request hands out."""
+        return {split: supplies(self.problem.rules, self.lists(split)) for split in self.requests}
+
+    def shares_done(self, split: str) -> np.ndarray:
+        """At each request of a temporal split, the share of a usual period's requests before it."""
+        traffic, horizon = self.problem.traffic, self.problem.horizon
+        if traffic is None:
+            return np.arange(len(self.requests[split])) % horizon / horizon
+        return np.interp(self.clocks[split].elapsed, np.linspace(0, 1, len(traffic)), traffic)
+
+    def targets_for(self, split: str, rows: np.ndarray | slice, periods: float = 1) -> np.ndarray:
+        """The targets of so many `periods`, whose requests are `rows`."""
+        targets = periods * self.problem.rules.amounts
+        if self.problem.shares is not None:
+            targets += self.problem.shares * self.supply[split][rows].sum()
+        return targets
 
     @property
     def is_long(self) -> bool:
         """Whether episodes are so large that each costs much, and a few say enough."""
-        return self.problem.horizon * self.problem.n_items > 200_000
+        problem = self.problem
+        return problem.horizon * max(problem.n_items, problem.n_constraints) > 200_000
 
     @property
     def cost_label(self) -> float | str:
         """The cost for a table: as text where it differs by group."""
         cost = self.problem.cost
-        return float(cost[0]) if np.ptp(cost) == 0 else "/".join(f"{each:g}" for each in cost)
+        if np.ptp(cost) == 0:
+            return float(cost[0])
+        if len(cost) > 12:
+            return f"{cost.min():g} to {cost.max():g}"
+        return "/".join(f"{each:g}" for each in cost)
 
     def with_cost(self, cost: float | np.ndarray) -> "Task":
         costs = np.full(self.problem.n_constraints, cost, float)
         return replace(self, problem=replace(self.problem, cost=costs))
 
-    def plan(self, contexts: np.ndarray) -> Plan:
-        """The best plan in hindsight for any number of contexts, with the targets scaled to it."""
-        need = self.problem.targets * len(contexts) / self.problem.horizon
-        return plan_sequence(self.problem.rules, contexts, need)
+    def plan(self, split: str, rows: np.ndarray | slice, periods: float = 1) -> Plan:
+        """The best plan by the scores for the requests `rows`, with the targets of `periods`."""
+        problem, need = self.problem, self.targets_for(split, rows, periods)
+        tolerance = _GAP_IF_MANY if problem.n_constraints > MANY_CONSTRAINTS else EXACT
+        lists = select(self.lists(split), rows)
+        return best_plan(problem.rules, lists, need, problem.rules.cost, tolerance)
 
     @cached_property
     def train_plan(self) -> Plan:
         """The plan for the whole train split. Its prices are the ones that clear that data."""
-        return self.plan(self.splits["train"])
+        return self.plan("train", slice(None), self.length_in_periods("train"))
 
     @cached_property
     def price_unit(self) -> np.ndarray:
         """For each constraint, a price that lifts an item by the train split's spread of scores."""
         size, spread = self.score_scales
-        ideal = size * self.problem.utility_weights.sum() if self.problem.normalised else 1.0
-        return spread / ideal * self.problem.utility_weights[0] / self.exposure_unit
+        utility_weights = self.problem.utility_weights[: self.requests["train"].width]
+        ideal = size * utility_weights.sum() if self.problem.normalised else 1.0
+        return spread / ideal * utility_weights[0] / self.exposure_unit
 
     @cached_property
     def exposure_unit(self) -> np.ndarray:
         """For each constraint, the exposure that one typical item brings at the top."""
+        layout, largest = self.problem.layout, np.zeros(self.problem.n_constraints)
+        members = layout.groups >= 0
+        np.maximum.at(largest, layout.groups[members], np.abs(layout.weights[members]))
         size = self.score_scales[0] if self.problem.impact else 1.0
-        return size * self.problem.exposure_weights[0] * np.abs(self.problem.weights).max(axis=1)
+        return size * self.problem.exposure_weights[0] * np.where(largest > 0, largest, 1.0)
 
     @property
     def gain_unit(self) -> float:
@@ -71,8 +168,9 @@ class Task:
     @cached_property
     def score_scales(self) -> tuple[float, float]:
         """The mean size and the spread of the training scores, never 0."""
-        train = self.splits["train"]
-        sample = train[:: max(1, train.size // 200_000)]
+        train = self.requests["train"]
+        every = max(1, len(train.scores) // 200_000)
+        sample = train.take(np.arange(0, len(train), every)).scores if every > 1 else train.scores
         sample = sample[sample > -np.inf]
         size = np.abs(sample).mean() if sample.any() else 1.0
         return size, sample.std() if sample.size and np.ptp(sample) else size
@@ -80,10 +178,4 @@ class Task:
     @cached_property
     def digest(self) -> str:
         """A hash of the data and the problem: tasks that share it give the same results."""
-        digest = hashlib.sha256(str(self.temporal).encode())
-        settings = [getattr(self.problem, setting.name) for setting in fields(Problem)]
-        for part in (*settings, *self.splits.values(), *self.logged.values()):
-            digest.update(repr(part.shape if isinstance(part, np.ndarray) else part).encode())
-            if isinstance(part, np.ndarray):
-                digest.update(np.ascontiguousarray(part).data)
-        return digest.hexdigest()[:16]
+        return digest_of(self.problem, self.requests.values(), self.temporal)

@@ -60,7 +60,7 @@ def test_later_test_contexts_never_change_an_earlier_action(name, temporal):
     data, changed = splits(), splits()
     probe = small_env(temporal=temporal).unwrapped
     probe.reset(seed=0)
-    later = probe.dynamics.game.rows[0, 12:]
+    later = probe.episode.rows[12:]
     changed["test"][later] = 50 * changed["test"][later, ::-1]
     envs = [small_env(data=each, targets=[22, 26], temporal=temporal) for each in (data, changed)]
     before, after = (play(controllers.make(name, env), env)[0] for env in envs)

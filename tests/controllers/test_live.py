@@ -37,7 +37,7 @@ def test_items_go_by_name_and_bad_scores_change_nothing():
     env = small_env(data=frame, groups={"indie": ["b"]}, boost=1)
     ranker = rankgym.LiveRanker(controllers.make("unconstrained", env))
     assert list(ranker.rank({"f": 0.9, "a": 0.1, "b": 0.5})) == ["f", "b", "a"]
-    for scores, cause in (({"z": 1}, "unknown items: z"), ([np.nan] * 6, "NaN"), ([1], "shape")):
+    for scores, cause in (({"a": 1, " a": 2}, "repeats"), ([np.nan] * 6, "NaN"), ([1], "shape")):
         with pytest.raises(ValueError, match=cause):
             ranker.rank(scores)
     assert (ranker.step, list(ranker.exposure)) == (1, [0.5])
@@ -48,7 +48,7 @@ def test_foreign_files_are_refused():
     arrays = dict(np.load("good.npz", allow_pickle=False))
     header = json.loads(str(arrays["header"]))
     for change, cause in (
-        ({"header": json.dumps(header | {"format": 2})}, "upgrade rankgym"),
+        ({"header": json.dumps(header | {"format": 3})}, "upgrade rankgym"),
         ({"header": json.dumps(header | {"kind": "os:system"})}, "controllers.register"),
         ({"learned.x": np.array([print], object)}, "not a saved rankgym controller"),
     ):

@@ -19,7 +19,7 @@ def test_the_simulator_has_kuairecs_statistics():
     assert percentiles == pytest.approx([0.10, 0.34, 0.43, 0.52, 0.65], abs=0.02)
     spreads = relevance.std(axis=0)[np.argsort(videos)]
     assert [spreads[:4].mean(), spreads[-6:].mean()] == pytest.approx([0.06, 0.24], abs=0.01)
-    assert (task.plan(task.splits["test"]).prices > 0.05).all()
+    assert (task.plan("test", slice(None)).prices > 0.05).all()
 
 
 @pytest.mark.parametrize(

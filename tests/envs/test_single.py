@@ -113,9 +113,9 @@ def test_the_observation_has_the_documented_layout():
     assert list(first) == [0.5, 0.25, 1, 0, 0, 0, 1, 1, 1, 0, 0]
     assert second == pytest.approx([0.75, 0, 0.5, 1 / 4, 1 / 3, 0.5, 1, 0, 1, 0.5, -2 / 3])
     assert info.keys() == step_info.keys() == {"utility", "exposure", "costs", "cost"}
-    relevance, exposure, step = env.unwrapped.problem.unpack(second)
-    assert (list(relevance), step) == (list(rows[1]), 1)
-    assert exposure == pytest.approx([1, 1 / 3])
+    situation = env.unwrapped.problem.unpack(second)
+    assert (list(situation.relevance), situation.step) == (list(rows[1]), 1)
+    assert situation.exposure == pytest.approx([1, 1 / 3])
 
 
 def test_scores_are_neither_clipped_nor_rounded():

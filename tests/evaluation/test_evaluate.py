@@ -103,7 +103,7 @@ def test_logged_needs_a_position_for_every_place_that_counts():
 def test_inspection_knows_what_can_be_met_together():
     task = small_env(groups=[[0], [1]], targets=[16, 16]).unwrapped.task
     found = inspect_targets(task, "train")
-    assert found.feasible
+    assert found.feasible_periods == found.periods == 1
     assert list(found.groups["greatest"]) == pytest.approx([24, 24])
     assert found.utility == pytest.approx(truth.lp_value(task.problem, splits()["train"], [16, 16]))
     nudged = truth.lp_value(task.problem, splits()["train"], [16.001, 16])

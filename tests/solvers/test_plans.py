@@ -4,15 +4,15 @@ import truth
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rankgym.solvers.plan import plan_jointly
-from rankgym.solvers.scenarios import plan_scenarios, plan_sequence
+from rankgym.solvers.planning import best_plan, plan_jointly
+from rankgym.solvers.scenarios import plan_in_blocks, plan_scenarios
 from rankgym.solvers.softened import plan_softly
 
 
-def played_value(problem, plan):
+def played_value(problem, contexts, plan):
     """The objective of really playing the plan's lotteries, measured independently."""
     utility, exposure = 0.0, 0.0
-    for index, relevance in enumerate(plan.contexts):
+    for index, relevance in enumerate(contexts):
         prices, chances = plan.lottery(index)
         assert chances.sum() == pytest.approx(1)
         for member, chance in zip(prices, chances, strict=True):
@@ -25,20 +25,20 @@ def played_value(problem, plan):
 @given(truth.cases(items=(1, 12), constraints=(1, 8), steps=(1, 6)))
 def test_the_hinge_problem_matches_scipys_lp(case):
     problem, contexts = case
-    plan = plan_jointly(problem.rules, contexts, problem.targets)
+    plan = plan_jointly(*truth.solver_input(problem, contexts))
     best = truth.lp_value(problem, contexts, problem.targets)
-    assert played_value(problem, plan) == pytest.approx(best, rel=1e-7, abs=1e-6)
+    assert played_value(problem, contexts, plan) == pytest.approx(best, rel=1e-7, abs=1e-6)
     assert plan.gap <= 1e-7 * (1 + abs(best))
-    assert np.count_nonzero(plan.probabilities) <= problem.n_constraints + 1
+    assert np.count_nonzero(plan.chances) <= problem.n_constraints + 1
 
 
 @settings(max_examples=25)
 @given(truth.cases(items=(3, 7), constraints=(5, 9), steps=(48, 70)))
 def test_many_constraints_match_scipys_lp(case):
     problem, contexts = case
-    plan = plan_sequence(problem.rules, contexts, problem.targets)
+    plan = best_plan(*truth.solver_input(problem, contexts))
     best = truth.lp_value(problem, contexts, problem.targets)
-    assert played_value(problem, plan) == pytest.approx(best, rel=1e-7, abs=1e-6)
+    assert played_value(problem, contexts, plan) == pytest.approx(best, rel=1e-7, abs=1e-6)
     assert plan.gap <= 1e-7 * (1 + abs(best))
 
 
@@ -49,13 +49,14 @@ def test_the_plan_for_several_sequences_matches_scipys_lp(case, count):
     sequences = np.random.default_rng(count).integers(len(contexts), size=(count, len(contexts)))
     sequences[0] = range(len(contexts))
     counts = np.array([np.bincount(row, minlength=len(contexts)) for row in sequences])
-    plan = plan_scenarios(problem.rules, contexts, sequences, problem.targets, tolerance=1e-9)
-    utility, exposure = plan.outcome
+    rules, lists, need, cost = truth.solver_input(problem, contexts)
+    case = rules, lists, sequences, need, cost
+    plan = plan_scenarios(*case, 1e-9, 0 * cost)
+    utility, exposure = plan.outcome()
     found = problem.objective(counts @ utility, counts @ exposure).mean()
     best = truth.lp_value(problem, contexts, problem.targets, counts)
     assert found == pytest.approx(best, rel=1e-7, abs=1e-6)
 
-    case = problem.rules, contexts, sequences, problem.targets
     utility, exposure, gap = plan_softly(*case, 1e-3, plan.prices, np.ones(len(plan.prices)))
     found = problem.objective(counts @ utility, counts @ exposure).mean()
     rounding = 1e-6 * (1 + abs(best))
@@ -65,7 +66,6 @@ def test_the_plan_for_several_sequences_matches_scipys_lp(case, count):
 @given(truth.cases(items=(2, 6), constraints=(1, 3), steps=(20, 30)))
 def test_a_loose_gap_still_bounds_the_optimum(case):
     problem, contexts = case
-    sequence = np.arange(len(contexts))[None]
-    plan = plan_scenarios(problem.rules, contexts, sequence, problem.targets, tolerance=0.05)
+    plan = plan_in_blocks(*truth.solver_input(problem, contexts), tolerance=0.05)
     best = truth.lp_value(problem, contexts, problem.targets)
-    assert played_value(problem, plan) + plan.gap >= best - 1e-6 * (1 + abs(best))
+    assert played_value(problem, contexts, plan) + plan.gap >= best - 1e-6 * (1 + abs(best))

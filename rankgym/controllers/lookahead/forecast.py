@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rankgym.compiled import compiled, inlined
+from rankgym.solvers.lists import joined, select
+from rankgym.solvers.response import respond
 from rankgym.tasks.task import Task
 
 # The grid's distances from the base price, in price units. Far ones serve only high costs.
@@ -37,7 +39,8 @@ def learn_forecast(task: Task, splits: tuple[str, ...], rng: np.random.Generator
     below, above = _distances(base / units), _distances((problem.cost - base) / units)
     # Rankings tie at the base price. From just below it, a tie goes to gathering exposure early.
     grids = base[:, None] + units[:, None] * np.concatenate([-below[::-1], [-1e-4], above])
-    contexts = np.concatenate([task.splits[split] for split in splits])
+    lists = joined([task.lists(split) for split in splits])
+    contexts = lists.begins
     # A little noise in the prices, so that rankings which tie at the base prices come up evenly.
     prices = base + 0.01 * units * rng.uniform(-1, 1, (len(contexts), m)) * (base > 1e-6 * units)
 
@@ -54,15 +57,15 @@ def learn_forecast(task: Task, splits: tuple[str, ...], rng: np.random.Generator
         return exposure.reshape(n_slots, -1, m).mean(axis=1)
 
     rates = np.empty((n_slots, m, *grids.shape))
-    sample, at_highest = contexts[probed], np.empty((len(probed), m))
+    sample, at_highest = select(lists, probed), np.empty((len(probed), m))
     for (axis, knot), price in np.ndenumerate(grids):
         moved = prices[probed]
         moved[:, axis] = price
-        exposure = problem.respond(sample, moved)[1]
+        exposure = respond(problem.rules, sample, moved)[1]
         rates[:, :, axis, knot] = slot_means(exposure)
         at_highest[:, axis] = exposure[:, axis]
     # The probes give the curves their shape. All contexts give them their level.
-    _, exposure = problem.respond(contexts, prices)
+    _, exposure = respond(problem.rules, lists, prices)
     level = np.add.reduceat(exposure[by_slot], starts) / counts[:, None]
     own = np.eye(m, dtype=bool)
     rates[:, own] += (level - slot_means(exposure[probed]))[..., None]

@@ -8,6 +8,7 @@ import numpy as np
 
 from rankgym.compiled import compiled
 from rankgym.controllers.lookahead.loss import loss_at, need_at, price_at
+from rankgym.solvers.lists import NO_GROUP, Candidates
 from rankgym.solvers.ranking import best_ranking
 from rankgym.solvers.rules import Rules, assign, dot, measure
 from rankgym.solvers.sorting import sort_descending
@@ -19,7 +20,7 @@ _POSITIONS = 64  # how far down the ranking a move may go
 @compiled
 def search(
     rules: Rules,
-    relevance: np.ndarray,
+    candidates: Candidates,
     loss: np.ndarray,
     need: np.ndarray,
     planned: np.ndarray,
@@ -35,8 +36,8 @@ def search(
     assign(high, rules.cost)
     best, bound = -np.inf, np.inf
     for attempt in range(_PRICE_ROUNDS):
-        best_ranking(rules, relevance, prices, trial)
-        utility = measure(rules, relevance, trial, exposure)
+        best_ranking(rules, candidates, prices, trial)
+        utility = measure(rules, candidates, trial, exposure)
         if attempt == 0:
             assign(planned_exposure, exposure)
         value, ceiling = utility, utility + dot(prices, exposure)
@@ -58,9 +59,9 @@ def search(
                 high[j] = prices[j]
             halfway = 0.5 * (low[j] + high[j])
             prices[j] = min(wanted, halfway) if wanted > prices[j] else max(wanted, halfway)
-    _sort_unshown(rules, relevance, ranking)
+    _sort_unshown(rules, candidates.relevance, ranking)
     for _ in range(2 * m + 2):
-        improved = _make_best_move(rules, relevance, loss, need, best, ranking, trial)
+        improved = _make_best_move(rules, candidates, loss, need, best, ranking, trial)
         if improved <= best:
             return
         best = improved
@@ -80,7 +81,7 @@ def _sort_unshown(rules: Rules, relevance: np.ndarray, ranking: np.ndarray) -> N
 @compiled
 def _make_best_move(
     rules: Rules,
-    relevance: np.ndarray,
+    candidates: Candidates,
     loss: np.ndarray,
     need: np.ndarray,
     best: float,
@@ -96,16 +97,17 @@ def _make_best_move(
     best_origin, best_place = 0, 0
     for origin in range(len(ranking)):
         item, movable = ranking[origin], False
-        for entry in range(rules.starts[item], rules.starts[item + 1]):
-            movable |= not tried[rules.constraints[entry]]
-            tried[rules.constraints[entry]] = origin >= reach
-        if not movable or relevance[item] == -np.inf:
+        for j in candidates.groups[item]:
+            if j != NO_GROUP:
+                movable |= not tried[j]
+                tried[j] = origin >= reach
+        if not movable or candidates.relevance[item] == -np.inf:
             continue
         assign(trial, ranking)
         _move(trial, origin, 0)
         for place in range(reach):
             _move(trial, max(place - 1, 0), place)
-            value = measure(rules, relevance, trial, exposure)
+            value = measure(rules, candidates, trial, exposure)
             for j in range(len(need)):
                 value -= loss_at(loss[j], need[j] - exposure[j])
             if value > best:

@@ -5,33 +5,33 @@ from typing import NamedTuple
 import numpy as np
 
 from rankgym.compiled import compiled
-from rankgym.envs.options import Options
+from rankgym.solvers.response import best_earnings
 from rankgym.tasks.constraints import per_constraint
 from rankgym.tasks.task import Task
+from rankgym.world.options import Options
 
 _LOG_RANGE = 10.0
 
 
 class Reward(NamedTuple):
-    """A step pays `utility + prices . exposure - baseline[context]`.
+    """A step pays `utility + prices . exposure - baseline[request]`.
 
-    The last step takes back `prices . (all exposure - targets)`, and charges the hinge if `hinged`.
-    So the prices cancel over an episode, and the baseline is a term that no action affects.
+    A period's last step takes back `prices . (all exposure - targets)`, and charges the hinge if
+    `hinged`. So the prices cancel, and the baseline is a term that no action affects.
     """
 
     prices: np.ndarray  # (m,)
-    baseline: np.ndarray  # (contexts,)
+    baseline: np.ndarray  # (requests,)
     hinged: bool
 
 
 def make_reward(task: Task, options: Options) -> Reward:
-    contexts = task.splits[options.split]
+    count = len(task.requests[options.split])
     if options.reward != "dense":
         prices = np.zeros(task.problem.n_constraints)
-        return Reward(prices, np.zeros(len(contexts)), options.reward == "objective")
-    prices = task.train_plan.prices
-    utility, exposure = task.problem.respond(contexts, prices)
-    return Reward(prices, utility + exposure @ prices, True)
+        return Reward(prices, np.zeros(count), options.reward == "objective")
+    prices, truth = task.train_plan.prices, task.lists(options.split, truth=True)
+    return Reward(prices, best_earnings(task.problem.rules, truth, prices), True)
 
 
 def residual_reach(task: Task) -> float:

@@ -20,6 +20,7 @@ class Options:
 
     split: str = "train"
     action: str = "scores"
+    observation: str = "flat"
     reward: str = "objective"
     resample: bool = False
     pacing: bool | str = False
@@ -31,12 +32,15 @@ class Options:
     def __post_init__(self) -> None:
         check_choice("split", self.split, SPLITS)
         check_choice("action", self.action, ACTIONS)
+        check_choice("observation", self.observation, ("flat", "dict"))
         check_choice("reward", self.reward, ("objective", "utility", "dense"))
         check_choice("resample", self.resample, (False, True))
         check_choice("pacing", self.pacing, (False, True, "only"))
         check_choice("residual", self.residual, (False, True))
         check_choice("price_scale", self.price_scale, ("linear", "log"))
         check_choice("render_mode", self.render_mode, (None, *RENDER_MODES))
+        if self.observation == "dict" and self.pacing == "only":
+            raise ValueError("a dict observation holds the whole situation; use pacing=True")
 
 
 OPTIONS = tuple(option.name for option in fields(Options))

@@ -1,0 +1,153 @@
+"""What was played, as tables: by episode, by group and by step."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rankgym.calendars import as_moment
+from rankgym.policies.rollout import objectives
+from rankgym.progress import progress
+from rankgym.solvers.lists import select
+from rankgym.solvers.natural import ideal_dcgs
+from rankgym.solvers.rules import MET_WITHIN
+from rankgym.tasks.task import Task
+from rankgym.world.episodes import Episode, targets_of
+from rankgym.world.optimum import Played, optimum
+
+_CURVE_POINTS, _TRACE_CELLS = 100, 10_000_000
+
+
+def episode_table(
+    task: Task, split: str, episodes: Sequence[Episode], played: Sequence[Played]
+) -> pd.DataFrame:
+    problem = task.problem
+    best = [optimum(task, split, each) for each in progress(episodes, "the oracle", "episode")]
+    gaps = np.array([result.gap for result in best])
+    objective = objectives(task, split, episodes, played)
+    _, _, shortfall, met = _books(task, split, episodes, played)
+    shortfall = shortfall.sum(axis=1)
+    columns: dict[str, Any] = {"episode": np.arange(len(episodes))}
+    if problem.calendar:
+        columns["period"] = _starts(task, split, [episode.rows for episode in episodes])
+        columns["requests"] = [len(episode.rows) for episode in episodes]
+    columns |= {
+        "objective": objective,
+        "utility": [result.utility.sum() for result in played],
+        "ndcg": _mean_ndcg(task, split, episodes, played),
+        "violation": shortfall.sum(axis=1),
+        "regret": objectives(task, split, episodes, best) + gaps - objective,
+        "targets_met": met.mean(axis=(1, 2)),
+    }
+    if gaps.any():
+        columns["oracle_gap"] = gaps
+    columns |= {f"shortfall_{name}": shortfall[:, j] for j, name in enumerate(problem.names)}
+    return pd.DataFrame(columns | {"contexts": [_identity(episode) for episode in episodes]})
+
+
+def group_table(
+    task: Task, split: str, episodes: Sequence[Episode], played: Sequence[Played]
+) -> pd.DataFrame:
+    """A row for each group: the means over periods, and the share in which its target was met."""
+    targets, gathered, shortfall, met = _books(task, split, episodes, played)
+    parts = {"target": targets, "exposure": gathered, "shortfall": shortfall, "targets_met": met}
+    means = {name: values.mean(axis=(0, 1)) for name, values in parts.items()}
+    worst = {"worst_shortfall": shortfall.max(axis=(0, 1))}
+    return pd.DataFrame({"group": task.problem.names} | means | worst)
+
+
+def trace_table(
+    task: Task, split: str, episodes: Sequence[Episode], played: Sequence[Played]
+) -> pd.DataFrame:
+    lengths = [len(episode.rows) for episode in episodes]
+    utility = np.concatenate([result.utility for result in played])
+    totals, reward = [result.utility.sum() for result in played], utility.copy()
+    reward[np.cumsum(lengths) - 1] += objectives(task, split, episodes, played) - totals
+    columns = {
+        "episode": np.repeat(np.arange(len(episodes)), lengths),
+        "step": np.concatenate([np.arange(1, length + 1) for length in lengths]),
+        "reward": reward,
+        "utility": utility,
+    }
+    series: dict[str, Any] = {
+        "exposure": [result.exposure for result in played],
+        "gathered": [running_exposure(*pair) for pair in zip(episodes, played, strict=True)],
+        "price": [result.prices for result in played],
+    }
+    for kind, parts in series.items():
+        by_group = zip(task.problem.names, np.concatenate(parts).T, strict=True)
+        columns |= {f"{kind}_{name}": values for name, values in by_group}
+    return pd.DataFrame(columns)
+
+
+def affordable_traces(task: Task) -> int:
+    """How many episodes to trace for a curve."""
+    problem = task.problem
+    return max(1, _TRACE_CELLS // (problem.horizon * (problem.season or 1) * problem.n_constraints))
+
+
+def mean_progress(
+    task: Task, split: str, episodes: Sequence[Episode], played: Sequence[Played]
+) -> dict[str, Any]:
+    """The traced episodes' mean exposure so far, each stretched to the usual length."""
+    problem, curves = task.problem, []
+    usual = problem.horizon * (problem.season or 1)
+    steps = np.unique(np.linspace(1, usual, _CURVE_POINTS).round().astype(int))
+    for episode, result in zip(episodes, played, strict=True):
+        if result.exposure is not None:
+            own_steps = np.ceil(steps * len(episode.rows) / usual).astype(int)
+            curves.append(running_exposure(episode, result)[own_steps - 1])
+    targets = targets_of(task, split, episodes[: len(curves)]).mean(axis=(0, 1))
+    return {
+        "steps": steps.tolist(),
+        "targets": dict(zip(problem.names, targets.tolist(), strict=True)),
+        "gathered": dict(zip(problem.names, np.mean(curves, axis=0).T.tolist(), strict=True)),
+    }
+
+
+def running_exposure(episode: Episode, played: Played) -> np.ndarray:
+    """`(T, m)`, the exposure so far in each step's period, from a trace."""
+    assert played.exposure is not None
+    return np.vstack([part.cumsum(axis=0) for part in np.split(played.exposure, episode.ends[:-1])])
+
+
+def _books(
+    task: Task, split: str, episodes: Sequence[Episode], played: Sequence[Played]
+) -> tuple[np.ndarray, ...]:
+    """The targets, the exposure, the shortfall and whether each is met: `(episodes, K, m)`."""
+    targets = targets_of(task, split, episodes)
+    gathered = np.array([result.gathered for result in played])
+    shortfall = np.maximum(targets - gathered, 0.0)
+    sizes = np.where(targets == 0, 1.0, np.abs(targets))
+    return targets, gathered, shortfall, shortfall <= MET_WITHIN * sizes
+
+
+def _mean_ndcg(
+    task: Task, split: str, episodes: Sequence[Episode], played: Sequence[Played]
+) -> list[float]:
+    """NaN for an episode in which some request's ideal DCG is negative."""
+    if task.problem.normalised:
+        return [result.utility.mean() for result in played]
+    ideal = np.zeros(len(task.requests[split]))
+    for episode in episodes:
+        ideal[episode.rows] = 1
+    shown = np.flatnonzero(ideal)
+    ideal[shown] = ideal_dcgs(task.problem.rules, select(task.lists(split, truth=True), shown))
+    factors = np.divide(1, ideal, out=np.where(ideal < 0, np.nan, 0.0), where=ideal > 0)
+    pairs = zip(episodes, played, strict=True)
+    return [result.utility @ factors[episode.rows] / len(episode.rows) for episode, result in pairs]
+
+
+def _starts(task: Task, split: str, periods: list[np.ndarray]) -> pd.DatetimeIndex:
+    calendar, times = task.problem.calendar, task.requests[split].times
+    assert calendar is not None and times is not None
+    starts = [calendar.bounds(as_moment(times[rows[0]]))[0] for rows in periods]
+    return pd.DatetimeIndex(starts).tz_convert(calendar.timezone)
+
+
+def _identity(episode: Episode) -> str:
+    """Episodes that share it show the same requests in the same order, with the same draws."""
+    marks = np.append(episode.rows, episode.key) if episode.key else episode.rows
+    return "c" + hashlib.sha256(marks.astype(np.int64).data).hexdigest()[:10]

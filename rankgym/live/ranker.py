@@ -1,0 +1,272 @@
+"""The live ranker: one request after another, with the period's books kept."""
+
+import copy
+import os
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rankgym.checks import listing
+from rankgym.live.books import Books
+from rankgym.live.desk import Desk, desk_shape
+from rankgym.live.goals import with_new_goals
+from rankgym.live.requests import Catalogue, Request
+from rankgym.live.times import next_moment, read_moment
+from rankgym.policies.actions import RANKINGS
+from rankgym.policies.adapters import note_feedback
+from rankgym.policies.controller import Controller
+from rankgym.policies.files import write_controller
+from rankgym.policies.hindsight import Hindsight
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class LiveRanker:
+    """Ranks one request after another, and keeps the period's books. Threads may share it.
+
+    A new period begins by the clock if the task has calendar periods, and else after `horizon`
+    rankings. A call that raises an error changes nothing.
+
+    Args:
+        controller: A controller or a trained agent.
+        deterministic: Whether to show a lottery's best member in place of a draw.
+    """
+
+    def __init__(self, controller: Controller, deterministic: bool = True) -> None:
+        if isinstance(controller, Hindsight):
+            raise ValueError(f"{type(controller).__name__} needs the episode's data in advance")
+        if not isinstance(controller, Controller):
+            raise ValueError(f"expected a controller or an agent, not {type(controller).__name__}")
+        self.problem = self.next_problem = controller.problem.with_flags(True)
+        self.rng, self.deterministic = copy.deepcopy(controller.rng), deterministic
+        self.controller = controller.changed(problem=self.problem, form=RANKINGS, rng=self.rng)
+        self.params, self.books = controller.params, Books.opening(self.problem)
+        self.previous: Books | None = None
+        self.memory = self.controller.blank_memory()[None].copy()
+        self._catalogue, self._lock = Catalogue(self.problem), threading.RLock()
+        self._desks: dict[tuple[Any, ...], Desk] = {}
+
+    @property
+    def step(self) -> int:
+        """The rankings made in this period."""
+        return self.books.step
+
+    @property
+    def exposure(self) -> np.ndarray:
+        """Each constraint's exposure in this period."""
+        return self.books.exposure.copy()
+
+    def rank(
+        self, scores: Any, groups: Any = None, time: Any = None, full: bool = False
+    ) -> np.ndarray:
+        """The items to show, best first, down to the cutoff. They are booked as shown.
+
+        Args:
+            scores: A dict or a Series by item id, which gives back those ids; or an array, which
+                gives indices. An id may be new. A score of -inf marks an item as unavailable.
+            groups: A dict from id to a group or a list of groups, or a list in the scores' order.
+                An item that it leaves out has the groups that it had in the data; a new one, none.
+            time: Under calendar periods: a datetime, ISO 8601 text or a Unix time. By default now.
+            full: Also return the items beyond the cutoff, in order of score.
+        """
+        request = self._catalogue.read(scores, groups)
+        with self._lock:
+            books, opens = self._books_for(time)
+            problem = self.next_problem if opens else self.problem
+            desk = self._desk(problem, request)
+            starts_episode = opens and not books.period
+            memory = (
+                desk.controller.blank_memory()[None] if starts_episode else self.memory
+            ).copy()
+            books.supply += desk.supply()
+            ranking, prices = desk.decide(books, memory, None if self.deterministic else self.rng)
+            ranking = ranking[desk.scores[0, ranking] > -np.inf]
+            shown, rest = ranking[: problem.rules.depth], ranking[problem.rules.depth :]
+            self._book(desk, shown, 1, books, memory)
+            books.step += 1
+            books.prices = (
+                np.full(len(books.prices), np.nan) if prices is None else prices[0].copy()
+            )
+            if opens:
+                self._turn_page()
+            self.books, self.memory = books, memory
+        if full:
+            shown = np.append(shown, rest[np.lexsort([rest, -request.relevance[rest]])])
+        return request.ids[shown]
+
+    def correct(
+        self, scores: Any, ranking: Any, shown: Any = (), groups: Any = None, time: Any = None
+    ) -> None:
+        """Take back a ranking that was not shown as it was made.
+
+        Args:
+            scores: As they were given to `rank`.
+            ranking: What `rank` returned.
+            shown: What was shown in its place, best first. By default nothing.
+            groups: As they were given to `rank`.
+            time: As it was given to `rank`: in this period, the default, or in the one before.
+        """
+        request = self._catalogue.read(scores, groups)
+        booked, real = _slots_of(ranking, request), _slots_of(shown, request)
+        with self._lock:
+            books, desk = self._books_at(time), self._desk(self.problem, request)
+            memory = self.memory if books is self.books else None
+            self._book(desk, booked, -1, books, memory)
+            self._book(desk, real, 1, books, memory)
+            books.supply -= desk.supply()
+            desk.scores[0, np.setdiff1d(np.arange(desk.scores.shape[1]), real)] = -np.inf
+            books.supply += desk.supply()
+
+    def click(self, item: Any, groups: Any = None, time: Any = None) -> None:
+        """Book a click, however late it comes. Only for a task with `progress="clicks"`.
+
+        Args:
+            item: The id, or the index, that `rank` returned.
+            groups: As they were given to `rank`; or just this item's group.
+            time: When the item was shown: in this period, the default, or in the one before.
+        """
+        if not self.problem.clicks:
+            raise ValueError("clicks count only on a task with progress='clicks'")
+        items = self._catalogue.find_clicked(item)
+        groups = groups if groups is None or hasattr(groups, "keys") else [groups]
+        (table,), (weights,) = self._catalogue.memberships(items, [item], groups)
+        with self._lock:
+            books = self._books_at(time)
+            books.exposure[table[table >= 0]] += weights[table >= 0]
+            if books is self.books:
+                note_feedback(self.controller, self.memory, items, np.ones(1), np.zeros(1))
+
+    def set_targets(self, targets: Any = None, share: Any = None, cost: Any = None) -> None:
+        """Set goals for the next period and those after it. Groups left out keep theirs.
+
+        Args:
+            targets: Amounts: one number, one for each group, or a dict by group.
+            share: Shares of all exposure, for the targets that follow the traffic.
+            cost: For each unit of unmet exposure.
+        """
+        with self._lock:
+            self.next_problem = with_new_goals(self.next_problem, targets, share, cost)
+
+    def status(self, previous: bool = False) -> "pd.DataFrame":
+        """A row for each group: its `exposure`, its `target`, and the last `price` paid for it.
+
+        Args:
+            previous: Show the period before the one of the last request.
+        """
+        import pandas as pd
+
+        with self._lock:
+            if (books := self.previous if previous else self.books) is None:
+                raise ValueError("no period has ended yet")
+            columns = {"exposure": books.exposure, "target": books.targets, "price": books.prices}
+            return pd.DataFrame(columns, pd.Index(self.problem.names, name="group"), copy=True)
+
+    def reset(self) -> None:
+        """Begin a new period now; in a season, its first."""
+        with self._lock:
+            self._turn_page()
+            self.books = Books.opening(self.problem)
+            self.memory = self.controller.blank_memory()[None].copy()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the controller and the books to the file `path`, for `rankgym.load_controller`."""
+        with self._lock:
+            goals = self.next_problem
+            extras = self.books.parts() | {
+                "state": self.memory,
+                "draws": self.rng.bit_generator.state,
+                "deterministic": self.deterministic,
+                "previous": self.previous and self.previous.parts(),
+                "next": {"targets": goals.targets, "shares": goals.shares, "cost": goals.cost},
+            }
+            write_controller(Path(path), self.controller.stored()._replace(extras=extras))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None, "_desks": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    def _books_for(self, time: Any) -> tuple[Books, bool]:
+        """A copy of the books for a request at `time`, and whether it opens a period."""
+        books, calendar = self.books, self.problem.calendar
+        if calendar is None:
+            _refuse_time(time)
+            ended = books.step == self.problem.horizon
+        else:
+            moment = next_moment(time, calendar, books.last)
+            ended = books.step > 0 and not books.holds(moment)
+        if ended:
+            books = books.following(self.next_problem)
+        elif not books.step:
+            books = Books.opening(self.next_problem)
+        else:
+            books = replace(books, exposure=books.exposure.copy())
+        if calendar is not None:
+            books.last = moment
+            if not books.step:
+                books.start, books.end = calendar.bounds(moment)
+        return books, not books.step
+
+    def _books_at(self, time: Any) -> Books:
+        """The books of the period in which something was shown at `time`."""
+        calendar = self.problem.calendar
+        if not self.books.step:
+            raise ValueError("nothing has been ranked in this period")
+        if calendar is None or time is None:
+            _refuse_time(time)
+            return self.books
+        moment = read_moment(time, calendar, None)
+        for books in (self.books, self.previous):
+            if books and books.holds(moment):
+                return books
+        raise ValueError(
+            f"the time {calendar.local(moment)} is not in the last request's period or in the "
+            "one before; give the time at which the ranking was made"
+        )
+
+    def _turn_page(self) -> None:
+        if self.books.step:
+            self.previous = self.books
+        if self.next_problem is not self.problem:
+            self.problem, self._desks = self.next_problem, {}
+            self.controller = self.controller.with_problem(self.problem)
+
+    def _desk(self, problem: Any, request: Request) -> Desk:
+        key = problem, *desk_shape(self.controller, request)
+        if key not in self._desks:
+            self._desks[key] = Desk(self.controller.with_problem(problem), *key[1:])
+        self._desks[key].lay_out(request)
+        return self._desks[key]
+
+    def _book(
+        self, desk: Desk, slots: np.ndarray, sign: int, books: Books, memory: np.ndarray | None
+    ) -> None:
+        """Book the `slots` as shown, or with a `sign` of -1 take that back."""
+        slots = slots[: self.problem.rules.depth]
+        if not self.problem.clicks:
+            books.exposure += sign * desk.exposure_of(slots)
+        elif memory is not None:
+            views = self.problem.exposure_weights[: len(slots)].astype(np.float32).astype(float)
+            expected = sign * views * np.maximum(desk.scores[0, slots].astype(np.float32), 0)
+            items = desk.situation.items[0, slots]
+            note_feedback(self.controller, memory, items, np.zeros(len(slots)), expected)
+
+
+def _slots_of(ids: Any, request: Request) -> np.ndarray:
+    listed = np.flatnonzero(request.relevance > -np.inf).tolist()
+    slots, ids = {request.ids[slot]: slot for slot in listed}, list(ids)
+    if unknown := [each for each in ids if each not in slots]:
+        raise ValueError(f"the request has no score for {listing(unknown)}")
+    if len(set(ids)) < len(ids):
+        raise ValueError("a ranking repeats an item")
+    return np.array([slots[each] for each in ids], np.int64)
+
+
+def _refuse_time(time: Any) -> None:
+    if time is not None:
+        raise ValueError("this task's periods are counted in requests, so it takes no time")

@@ -1,0 +1,235 @@
+"""What all controllers share: settings, memory, and Stable-Baselines3's `predict`."""
+
+import copy
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from rankgym.checks import check_count, check_known
+from rankgym.envs.unwrap import unwrap
+from rankgym.policies import adapters
+from rankgym.policies.actions import ActionForm, as_action
+from rankgym.policies.files import Stored, kind_of, write_controller
+from rankgym.policies.fitting import Params, fit
+from rankgym.policies.matching import as_seen_in
+from rankgym.policies.protocol import Adapter, Decision
+from rankgym.problem import Observation, Problem, batch_size
+from rankgym.situations.situation import Situation
+from rankgym.tasks.task import Task
+from rankgym.world.options import Options
+
+
+class Controller:
+    """A policy that ranks by a rule. A subclass writes `decide`.
+
+    It may also list its settings in `defaults`, where None means "tune it", and write
+    `candidates`, `learn` and `first_memory`. With `remembers = False`, `predict` needs no state.
+
+    Args:
+        env: Gives the task to learn from and to tune on, and the form of the actions. Loading
+            passes a file's contents in its place.
+        seed: For tuning, and for any draws.
+        **params: Its settings. Those left out take their default, or are tuned on the dev split.
+    """
+
+    defaults: ClassVar[Params] = {}
+    remembers: ClassVar[bool] = True
+
+    def __init__(self, env: Any, seed: int = 0, **params: Any) -> None:
+        check_count("seed", seed, least=0)
+        self.rng = np.random.default_rng(seed)
+        self.problem: Problem
+        self.learned: dict[str, Any] = {}
+        if isinstance(env, Stored):
+            self.problem, self.params, self.learned = env.problem, env.params, env.learned
+            self.form = ActionForm()
+            self._check_all_params()
+            self.check_learned()
+            return
+        env = unwrap(env)
+        self.problem, self.form = env.problem, _form_of(env)
+        given = {name: value for name, value in params.items() if value is not None}
+        defaults = self.defaults_for(env, given)
+        check_known(f"setting of {type(self).__name__}:", params, defaults)
+        self.params = defaults | given
+        self._check_all_params()
+        lotteries = "matrix" if self.form.name == "matrix" else "ranking"
+        vars(self).update(vars(fit(self, env.task, Options(action=lotteries), seed)))
+
+    # What a subclass may write.
+
+    def decide(self, situation: Situation, memory: np.ndarray) -> Decision:
+        """Rankings `(batch, n)`, `Prices` or a `Lottery`.
+
+        Args:
+            situation: A batch. Its arrays are reused, so keep what you need in `memory`.
+            memory: A row for each episode, to update. It starts anew with each period.
+        """
+        raise NotImplementedError
+
+    def first_memory(self) -> np.ndarray:
+        """The memory before a period's first request."""
+        return np.zeros(self.problem.n_constraints)
+
+    def learn(self, task: Task) -> dict[str, Any]:
+        """What to keep of the `task`'s train and dev splits. It becomes `self.learned`."""
+        return {}
+
+    def candidates(self, task: Task) -> list[Params]:
+        """The values to try on the `task`'s dev split, for the settings that are None."""
+        raise NotImplementedError(f"{type(self).__name__} has settings to tune but no candidates")
+
+    def check_params(self) -> None:
+        """Raise ValueError for settings that make no sense."""
+
+    def check_learned(self) -> None:
+        """Raise ValueError if `self.learned`, which came from a file, does not fit the problem."""
+
+    def defaults_for(self, env: Any, given: Params) -> Params:
+        """Its settings on this `env`, with those for clicks and seasons that `given` calls for."""
+        return adapters.adapter_defaults(env.problem, given) | self.defaults
+
+    def adapter_candidates(self, task: Task) -> list[list[Params]]:
+        """The grids on which its adapters are tuned for this `task`."""
+        return adapters.adapter_candidates(task, self.params)
+
+    def make_adapters(self) -> list[Adapter]:
+        """What changes the situation before `decide` sees it."""
+        return adapters.make_adapters(self.problem, self.params)
+
+    def shares_a_batch_with(self, others: Sequence["Controller"]) -> bool:
+        """Whether the `others` would decide as this one does, given their own memory."""
+        return False
+
+    # The policy protocol.
+
+    def blank_memory(self) -> np.ndarray:
+        """The memory before an episode: its own, then each adapter's."""
+        return self._blank_memory
+
+    def act(self, situation: Situation, memory: np.ndarray, deterministic: bool) -> Decision:
+        """`decide` on the `situation` as its adapters leave it. Updates `memory`."""
+        if not self.adapters:
+            return self.decide(situation, memory)
+        own, *others = parts = [memory[:, place].copy() for place in self.memory_places]
+        own[situation.step == 0] = self._blank_memory[self.memory_places[0]]
+        for adapter, part in zip(self.adapters, others, strict=True):
+            adapter.adapt(situation, part)
+        decision = self.decide(situation, own)
+        np.concatenate(parts, axis=1, out=memory)
+        return decision
+
+    # For users.
+
+    def predict(
+        self,
+        observation: Observation,
+        state: np.ndarray | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The action, and the `state` to pass in next time.
+
+        Args:
+            observation: One or a batch; flat or a dict.
+            state: What the last call returned; None at the start of an episode.
+            episode_start: Ignored: the observation itself shows when an episode starts.
+            deterministic: Whether to play a lottery's best member in place of a draw.
+        """
+        batch, problem, blank = batch_size(observation), self.problem, self._blank_memory
+        count = batch or 1
+        # Taken out while in use, so that threads never share one.
+        situation = self._spare.pop(count, None) or problem.layout.blank(count)
+        fresh = problem.read(observation, situation)
+        if fresh == count or (state is None and not (self.remembers or self.adapters)):
+            memory = blank[None].repeat(count, axis=0)
+        elif state is None:
+            raise ValueError("state is None in mid-episode; pass the state that predict returned")
+        else:
+            memory = np.array(state, float, order="C")
+            if memory.shape != (count, len(blank)):
+                raise ValueError("this state is not from this controller, on a batch of this size")
+            if fresh:
+                memory[(situation.step == 0) & (situation.period == 0)] = blank
+        decision = self.act(situation, memory, deterministic)
+        rng = None if deterministic else self.rng
+        action = as_action(decision, self.form, problem.rules, situation, rng)
+        self._spare[count] = situation
+        return (action if batch else action[0]), memory
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the tuned controller to the file `path`, for `rankgym.load_controller`."""
+        write_controller(Path(path), self.stored())
+
+    def stored(self) -> Stored:
+        """All that a file must hold of it."""
+        return Stored(kind_of(type(self)), self.problem, self.params, self.learned, {})
+
+    def for_env(self, env: Any) -> Self:
+        """This controller, giving the actions of another `env` on the same problem."""
+        env = unwrap(env)
+        return self.on(env.problem).changed(form=_form_of(env))
+
+    def on(self, problem: Problem) -> Self:
+        """This controller for the situations of an env's `problem`, which must match its own."""
+        return self.changed(problem=as_seen_in(self.problem, problem))
+
+    def with_problem(self, problem: Problem) -> Self:
+        """This controller on a `problem` of other goals or more slots, with the same memory."""
+        kept = {
+            name: getattr(self, name) for name in ("adapters", "memory_places", "_blank_memory")
+        }
+        return self if problem is self.problem else self.changed(problem=problem, **kept)
+
+    def changed(self, **attributes: Any) -> Self:
+        """A copy with other `attributes`, which has forgotten what it derived from the old ones."""
+        other = copy.copy(self)
+        for name in vars(self):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(other)[name]
+        vars(other).update(attributes)
+        return other
+
+    @cached_property
+    def adapters(self) -> list[Adapter]:
+        return self.make_adapters()
+
+    @cached_property
+    def memory_places(self) -> list[slice]:
+        """Where its own memory and each adapter's stand in `blank_memory`."""
+        sizes = [len(memory) for memory in self._first_memories()]
+        return [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
+
+    @cached_property
+    def _blank_memory(self) -> np.ndarray:
+        return np.concatenate(self._first_memories(), dtype=float)
+
+    def _first_memories(self) -> list[np.ndarray]:
+        return [self.first_memory(), *(adapter.first_memory() for adapter in self.adapters)]
+
+    @cached_property
+    def _spare(self) -> dict[int, Situation]:
+        return {}
+
+    def _check_all_params(self) -> None:
+        adapters.check_adapter_params(
+            {k: v for k, v in self.params.items() if k not in self.defaults}
+        )
+        self.check_params()
+
+
+class TunedSideBySide(Controller):
+    """Reads its settings from its memory, so that all their candidates can play in one batch."""
+
+    def shares_a_batch_with(self, others: Sequence[Controller]) -> bool:
+        return all(o.learned is self.learned and o.adapters == self.adapters for o in others)
+
+
+def _form_of(env: Any) -> ActionForm:
+    if env.options.residual or env.options.pacing == "only":
+        raise ValueError("controllers need an env without residual=True or pacing='only'")
+    return ActionForm(env.options.action, env.dynamics.world.price_scale)

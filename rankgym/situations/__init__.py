@@ -1,0 +1,1 @@
+"""What a policy may know, and the two observations that encode it."""

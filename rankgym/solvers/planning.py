@@ -1,0 +1,75 @@
+"""The best plan in hindsight: which solver to use, and how to keep huge costs from its numbers."""
+
+import numpy as np
+
+from rankgym.solvers.hinge import row_units, solve_hinge
+from rankgym.solvers.lists import Lists, select
+from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
+from rankgym.solvers.response import respond_in_total
+from rankgym.solvers.rules import Rules
+
+EXACT = 1e-9  # The gap to aim for, as a share of the utility.
+_FEW_CONSTRAINTS, _FEW_REQUESTS = 4, 48
+_LARGE_COST = 1e4  # in utility per step, for a typical step's exposure
+_RISE, _ROUNDING = 1e3, 1e-11
+
+
+def best_plan(
+    rules: Rules, lists: Lists, need: np.ndarray, cost: np.ndarray, tolerance: float = EXACT
+) -> Plan:
+    """The plan for one pass over `lists` that maximises `utility - cost . unmet need`.
+
+    A cost far above the utility would drown it in rounding. So such costs start lower, and rise
+    only while their targets are missed: a plan that meets a target is best at any higher cost.
+    """
+    ceiling = _large_cost(rules, lists, len(need))
+    while (cost > ceiling).any():
+        lowered = np.minimum(cost, ceiling)
+        plan = _solve(rules, lists, need, lowered, tolerance)
+        if not shortfall_of(plan, need)[cost > ceiling].any():
+            return plan
+        ceiling = _RISE * ceiling
+    return _solve(rules, lists, need, cost, tolerance)
+
+
+def prohibitive_cost(rules: Rules, lists: Lists, m: int) -> np.ndarray:
+    """Costs so high that a plan gives up any utility before it misses a target."""
+    return _RISE * _large_cost(rules, lists, m)
+
+
+def _large_cost(rules: Rules, lists: Lists, m: int) -> np.ndarray:
+    some = select(lists, slice(None, None, 1 + len(lists.begins) // 8))
+    _, magnitude = respond_in_total(rules, some, np.zeros(m), np.empty(m))
+    return _LARGE_COST * (magnitude / len(some.begins) or 1.0) / row_units(rules, some, m)
+
+
+def shortfall_of(plan: Plan, need: np.ndarray) -> np.ndarray:
+    """What the plan leaves unmet of `need`, beyond the rounding of its sums."""
+    shortfall = need - plan.totals[1]
+    return np.where(shortfall > _ROUNDING * np.abs(need).max(), shortfall, 0.0)
+
+
+def plan_jointly(rules: Rules, lists: Lists, need: np.ndarray, cost: np.ndarray) -> Plan:
+    """The best plan for a few constraints, in which all requests share one lottery of prices."""
+    prices, block = np.empty(len(need)), np.zeros(len(lists.begins), np.int64)
+    member_prices, chances, gap = solve_hinge(rules, lists, need, cost, prices)
+    return Plan(rules, lists, member_prices, chances[:, None], block, prices, gap)
+
+
+def size_of(plan: Plan, need: np.ndarray) -> float:
+    """The size of the terms in the plan's objective, against which its gap is judged."""
+    return float(np.abs(plan.totals[0]).sum() + plan.prices @ np.abs(need))
+
+
+def _solve(
+    rules: Rules, lists: Lists, need: np.ndarray, cost: np.ndarray, tolerance: float
+) -> Plan:
+    m, plan = len(need), None
+    if m <= _FEW_CONSTRAINTS or (len(lists.begins) < _FEW_REQUESTS and m <= MANY_CONSTRAINTS):
+        plan = plan_jointly(rules, lists, need, cost)
+        if plan.gap <= 100 * tolerance * size_of(plan, need):
+            return plan
+    from rankgym.solvers.scenarios import plan_in_blocks  # HiGHS is slow to import.
+
+    other = plan_in_blocks(rules, lists, need, cost, tolerance)
+    return other if plan is None or other.gap < plan.gap else plan

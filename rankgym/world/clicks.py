@@ -1,0 +1,41 @@
+"""Clicks. Each draw is fixed by the episode, the step and the slot, so all policies meet it."""
+
+import numpy as np
+
+from rankgym.compiled import compiled, inlined
+from rankgym.solvers.lists import Candidates
+from rankgym.solvers.rules import credit, fill
+from rankgym.world.state import World, current_request
+
+
+@compiled
+def draw_clicks(world: World, env: int, truth: Candidates, views: np.ndarray) -> None:
+    """Put drawn clicks in the place of the step's expected ones, and show them."""
+    situation, exposure = world.situation, world.exposure[env]
+    clicks, last_relevance, last_views = situation.clicks, situation.last_relevance, situation.views
+    estimate = current_request(world, world.estimate, env).relevance
+    stream = _mix(np.uint64(world.keys[env] ^ world.steps[env]))
+    fill(exposure, 0.0)
+    for slot in range(len(views)):
+        seen = views[slot] > 0
+        clicked = seen and _uniform(stream, slot) < views[slot] * truth.relevance[slot]
+        if clicked:
+            credit(truth.groups, truth.weights, slot, 1.0, exposure)
+        clicks[env, slot], last_views[env, slot] = clicked, np.float32(min(views[slot], 1) * seen)
+        last_relevance[env, slot] = np.float32(estimate[slot]) if seen else 0.0
+    for slot in range(len(views) if len(world.items) else 0):
+        situation.last_items[env, slot] = situation.items[env, slot]
+
+
+@inlined
+def _uniform(stream: np.uint64, slot: int) -> float:
+    bits = _mix(stream + np.uint64(slot + 1) * np.uint64(0x9E3779B97F4A7C15))
+    return float(bits >> np.uint64(11)) / 2.0**53
+
+
+@inlined
+def _mix(bits: np.uint64) -> np.uint64:
+    """SplitMix64's output function."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

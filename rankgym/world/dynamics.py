@@ -1,0 +1,137 @@
+"""A batch of episodes in play. Every env, the tuner and `evaluate` step through this."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rankgym.compiled import kernel_input, record
+from rankgym.limits import check_limit
+from rankgym.tasks.task import Task
+from rankgym.world import stepping
+from rankgym.world.aids import make_price_scale, make_reward, residual_reach
+from rankgym.world.episodes import Episode
+from rankgym.world.goals import Goals
+from rankgym.world.options import Options
+from rankgym.world.state import PENALTY, UTILITY, World, begin
+
+_FLOAT32 = np.dtype(np.float32)
+
+
+class Dynamics:
+    """`count` envs, whose results are in the arrays of `self.world` until the next step."""
+
+    def __init__(self, task: Task, options: Options, count: int) -> None:
+        self.problem = problem = task.problem
+        n, m = problem.n_items, problem.n_constraints
+        self.action, self.as_dict = options.action, options.observation == "dict"
+        self.action_shapes = {"scores": (n,), "ranking": (n,), "matrix": (n, n), "prices": (m,)}
+        longest = task.longest_period(options.split) * (problem.season or 1)
+        width = max(longest, int(np.prod(self.action_shapes[self.action])), problem.flat.size)
+        check_limit("cells", count * width, f"{count:,} envs x {width:,} steps or action entries")
+        self.residual_reach = residual_reach(task) if options.residual else 0.0
+        self.shown = problem.flat.shown(options.pacing)
+        self.world = _new_world(task, options, count, longest)
+
+    def start(
+        self, episodes: Sequence[Episode], envs: np.ndarray, goals: Goals | None = None
+    ) -> None:
+        """Begin these `episodes` in these `envs`, with the problem's goals or other `goals`."""
+        world, rules = self.world, self.problem.rules
+        for env, (rows, ends, key) in zip(envs.tolist(), episodes, strict=True):
+            world.rows[env, : len(rows)], world.ends[env], world.keys[env] = rows, ends, key
+        world.amounts[envs], world.cost[envs] = goals or (rules.amounts, rules.cost)
+        begin(world, envs)
+
+    def step(self, actions: Any, batch: tuple[int, ...], form: str) -> None:
+        """Play `actions` of this `form`. Their leading shape `batch` is `(count,)`, or `()`."""
+        actions, shape = np.asarray(actions), batch + self.action_shapes[form]
+        if actions.shape != shape:
+            raise ValueError(f"a {form!r} action must have shape {shape}, not {actions.shape}")
+        ready = actions.dtype is _FLOAT32 and actions.flags.carray
+        if not ready and actions.dtype.kind not in "biuf":
+            raise ValueError(f"an action must hold numbers, not {actions.dtype}")
+        if not batch:
+            actions = actions[None]
+        if form == "scores":
+            if self.residual_reach:
+                relevance = self.world.observations[:, : actions.shape[1]]
+                actions, ready = relevance + self.residual_reach * actions.astype(float), False
+            # Float64 scores stay float64: rounding them would make ties.
+            stepping.play_scores(self.world, actions if ready else kernel_input(actions))
+        elif form == "prices":
+            stepping.play_prices(self.world, kernel_input(actions))
+        elif form == "matrix":
+            stepping.play_matrix(self.world, kernel_input(actions))
+        else:
+            if actions.dtype.kind == "f" and not (np.abs(actions) < 2**53).all():
+                raise ValueError("the ranking is not a permutation: it holds NaN or is infinite")
+            if actions.dtype.kind == "f" and (actions % 1).any():
+                raise ValueError("the ranking is not a permutation: item indices must be whole")
+            stepping.play_ranking(self.world, kernel_input(actions, np.int64))
+
+    def observations(self) -> Any:
+        """A batch of observations that shares no memory with the world."""
+        world, problem = self.world, self.problem
+        problem.flat.add_extras(world.situation, world.observations)
+        if self.as_dict:
+            return problem.named.encode(world.observations, world.situation)
+        return world.observations[:, self.shown].copy()
+
+    def infos(self) -> dict[str, np.ndarray]:
+        world = self.world
+        return {
+            "utility": world.payments[UTILITY].copy(),
+            "exposure": world.exposure.copy(),
+            "costs": world.costs.copy(),
+            "cost": world.payments[PENALTY].copy(),
+        }
+
+
+def pick(observations: Any, env: int) -> Any:
+    """One env's observation out of a batch."""
+    if isinstance(observations, dict):
+        return {name: values[env] for name, values in observations.items()}
+    return observations[env]
+
+
+def _new_world(task: Task, options: Options, count: int, longest: int) -> World:
+    problem, split = task.problem, options.split
+    n, m, periods = problem.n_items, problem.n_constraints, problem.season or 1
+    items, clock = task.requests[split].items, task.clocks.get(split)
+    no_numbers, no_counts = np.empty(0), np.empty(0, np.int64)
+    size = problem.flat.paced_size if options.pacing else problem.flat.size
+    return record(
+        World(
+            rules=problem.rules,
+            reward=make_reward(task, options),
+            price_scale=record(make_price_scale(task, options)),
+            season=bool(problem.season),
+            paced=bool(options.pacing),
+            estimate=task.lists(split),
+            truth=task.lists(split, truth=True),
+            items=np.empty(0, np.int32) if items is None else items,
+            supply=no_numbers if problem.shares is None else task.supply[split],
+            elapsed=clock.elapsed if clock else no_numbers,
+            weekday=clock.weekday if clock else no_counts,
+            hour=clock.hour if clock else no_counts,
+            rows=np.zeros((count, longest), np.uint32),
+            ends=np.ones((count, periods), np.int64),
+            keys=np.zeros(count, np.int64),
+            amounts=np.zeros((count, m)),
+            cost=np.zeros((count, m)),
+            steps=np.ones(count, np.int64),
+            over=np.ones(count, bool),
+            period=np.zeros(count, np.int64),
+            present=np.ones((count, m), bool),
+            gathered=np.zeros((count, periods, m)),
+            supplied=np.zeros(count),
+            rankings=np.zeros((count, n), np.int64),
+            prices=np.zeros((count, m)),
+            payments=np.zeros((3, count)),
+            exposure=np.zeros((count, m)),
+            costs=np.zeros((count, m)),
+            situation=problem.layout.blank(count),
+            observations=np.zeros((count, size), np.float32),
+        )
+    )

@@ -1,0 +1,65 @@
+"""The best that an episode allows in hindsight, by its true relevance and over lotteries."""
+
+import hashlib
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from rankgym.solvers.lists import select
+from rankgym.solvers.plan import Plan
+from rankgym.solvers.planning import best_plan, shortfall_of, size_of
+from rankgym.solvers.seasons import best_season
+from rankgym.tasks.task import Task
+from rankgym.world.episodes import Episode
+
+_EXACT_WITHIN = 1e-6
+# By task, then by split and set of requests: every policy's regret needs the same optimum.
+_SOLVED: WeakKeyDictionary[Task, dict[tuple[str, bytes], list[Plan]]] = WeakKeyDictionary()
+
+
+class Played(NamedTuple):
+    """What came of one episode of T steps and K periods."""
+
+    utility: np.ndarray  # (T,)
+    gathered: np.ndarray  # (K, m), each period's exposure
+    exposure: np.ndarray | None = None  # (T, m), in a trace
+    prices: np.ndarray | None = None  # (T, m), in a trace; NaN where the policy has none
+    gap: float = 0.0  # of an optimum that is not exact: how much more might be possible
+
+
+def plans_for(task: Task, split: str, episode: Episode) -> list[tuple[Plan, np.ndarray]]:
+    """Each period's plan, and where each of the period's steps stands in it.
+
+    The order of a period's requests does not change its plan, so reorderings share one.
+    """
+    periods = episode.periods()
+    ordered = [np.sort(rows) for rows in periods]
+    marks = np.concatenate([*ordered, episode.ends]).astype(np.int64)
+    solved, key = _SOLVED.setdefault(task, {}), (split, hashlib.sha256(marks.data).digest())
+    if key not in solved:
+        rules, truth = task.problem.rules, task.lists(split, truth=True)
+        cases = [(select(truth, rows), task.targets_for(split, rows)) for rows in ordered]
+        if task.problem.season:
+            solved[key] = best_season(rules, cases)
+        else:
+            solved[key] = [best_plan(rules, *cases[0], rules.cost)]
+    places = [np.searchsorted(among, rows) for among, rows in zip(ordered, periods, strict=True)]
+    return list(zip(solved[key], places, strict=True))
+
+
+def optimum(task: Task, split: str, episode: Episode, trace: bool = False) -> Played:
+    """The oracle's expected result. Under clicks it is the optimum for expected clicks."""
+    parts, gap = [], 0.0
+    for (plan, places), rows in zip(
+        plans_for(task, split, episode), episode.periods(), strict=True
+    ):
+        need, (utility, gathered) = task.targets_for(split, rows), plan.totals
+        # A shortfall that is only rounding must not be charged at a huge cost.
+        gathered = np.where(shortfall_of(plan, need) > 0, gathered, np.maximum(gathered, need))
+        parts.append([utility[places], gathered[None]])
+        if trace:
+            parts[-1] += [plan.outcome()[1][places], np.tile(plan.prices, (len(rows), 1))]
+        gap += plan.gap if plan.gap > _EXACT_WITHIN * size_of(plan, need) else 0.0
+    joined: Any = map(np.concatenate, zip(*parts, strict=True))
+    return Played(*joined)._replace(gap=gap)
