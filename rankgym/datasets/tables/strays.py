@@ -51,7 +51,8 @@ def find_summaries(matrix: np.ndarray) -> np.ndarray:
             summary = running[:, 1:-1]
             error = np.abs(sample[:, 2:] - summary).mean(axis=0)
             apart = np.abs(sample[:, :1] - summary).mean(axis=0)
-            found[side][2:] |= error < 0.1 * np.minimum(np.ptp(summary, axis=0) / 4, apart)
+            spread = np.abs(summary - np.median(summary, axis=0)).mean(axis=0)
+            found[side][2:] |= error < 0.1 * np.minimum(spread, apart)
     return found
 
 
