@@ -15,7 +15,7 @@ import numpy as np
 import platformdirs
 from numba.core import event
 from numba.experimental import structref
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 from numpy.typing import ArrayLike, DTypeLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -136,15 +136,39 @@ def _construct_in_kernels(fields):  # type: ignore[no-untyped-def]
     return lambda fields: constructor(*fields)
 
 
+@intrinsic
+def _borrowed(_, fields):  # type: ignore[no-untyped-def]
+    """A tuple whose arrays own nothing, so that kernels spend no time on counting references."""
+
+    def borrow(context, builder, kind, value):  # type: ignore[no-untyped-def]
+        if isinstance(kind, numba.types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        if isinstance(kind, numba.types.BaseTuple):
+            parts = [
+                borrow(context, builder, part, builder.extract_value(value, index))
+                for index, part in enumerate(kind)
+            ]
+            return context.make_tuple(builder, kind, parts)
+        context.nrt.incref(builder, kind, value)
+        return value
+
+    return fields(fields), lambda context, builder, _, values: borrow(
+        context, builder, fields, values[0]
+    )
+
+
 @compiled
 def _box(fields: tuple) -> _Record:
-    return _construct(fields)
+    return _construct(_borrowed(fields))
 
 
 def record(fields: Fields) -> Fields:
     """A named tuple that kernels take by reference, sharing its arrays with Python.
 
-    A plain tuple is unpacked on every call, which costs more than a whole env step.
+    A plain tuple is unpacked on every call, which costs more than a whole env step. The record's
+    Python side keeps the arrays alive, so a kernel must never return one of them.
     """
     boxed = _box(fields)
     vars(boxed).update(fields._asdict(), _tuple=fields)  # type: ignore[attr-defined]

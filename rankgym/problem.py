@@ -136,7 +136,7 @@ class Problem:
         """
         relevance, groups, weights = self._candidates(relevance)
         prices = kernel_input(prices)
-        if relevance.shape == (self.n_items,) and prices.shape == (self.n_constraints,):
+        if (relevance.shape, prices.shape) == self._one_request:
             ranking = np.empty(self.n_items, np.int64)
             rank_one(self.rules, relevance, groups, weights, prices, ranking)
             return ranking
@@ -169,10 +169,11 @@ class Problem:
 
     def _candidates(self, given: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The relevance, and the groups and weights with a batch axis."""
-        is_situation = not isinstance(given, np.ndarray) and hasattr(given, "relevance")
+        is_situation = type(given) is not np.ndarray and hasattr(given, "relevance")
         relevance = kernel_input(given.relevance if is_situation else given)
         if not self.listed:
-            return relevance, *self._fixed_tables
+            groups, weights = self._fixed_tables
+            return relevance, groups, weights
         if not is_situation:
             raise ValueError(
                 "on candidate lists the groups differ by request, so pass the whole situation "
@@ -180,6 +181,10 @@ class Problem:
             )
         shape = -1, self.n_items, given.groups.shape[-1]
         return relevance, given.groups.reshape(shape), given.weights.reshape(shape)
+
+    @cached_property
+    def _one_request(self) -> tuple[tuple[int], tuple[int]]:
+        return (self.n_items,), (self.n_constraints,)
 
     @cached_property
     def _fixed_tables(self) -> tuple[np.ndarray, np.ndarray]:

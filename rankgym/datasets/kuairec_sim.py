@@ -1,6 +1,7 @@
 """A simulator with KuaiRec's statistics: a video's level, times a user's, times skewed noise."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ _USER_SPREAD = 0.147
 _SKIPPED = 0.007
 
 
+@lru_cache(maxsize=1)
 def load(n_items: int = 50, users: int = 1411) -> Dataset:
     check_limit("cells", users * n_items, "users x n_items")
     rng = np.random.default_rng(_SEED)

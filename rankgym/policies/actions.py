@@ -1,6 +1,6 @@
 """Turning a policy's decision into an env's action."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,52 +35,60 @@ def as_action(
     rng: np.random.Generator | None,
 ) -> np.ndarray:
     """A batch of actions of this `form`. Only an `rng` draws from lotteries."""
-    if form.name == "prices":
+    name = form.name
+    if name == "prices":
         if not isinstance(decision, Prices) or form.price_scale is None:
             raise ValueError(
                 "this policy does not rank by prices alone; "
                 "use action='scores', 'ranking' or 'matrix'"
             )
         return encode_prices(form.price_scale, decision.prices)
-    if form.name == "matrix" and isinstance(decision, Lottery):
+    if name == "matrix" and isinstance(decision, Lottery):
         return _as_matrices(decision)
-    rankings = _as_rankings(decision, rules, situation, rng)
-    if rankings.shape != situation.relevance.shape:
-        raise ValueError(
-            f"decide returned rankings of shape {rankings.shape}, not {situation.relevance.shape}"
-        )
-    if form.name == "ranking":
-        return rankings
-    if form.name == "matrix":
+    shape = situation.relevance.shape
+    if type(decision) is Prices:
+        if name == "scores":  # The usual case, in one compiled call.
+            scores = np.empty(shape, np.float32)
+            _score_at(rules, situation, kernel_input(decision.prices), scores)
+            return scores
+        rankings = np.empty(shape, np.int64)
+        _rank_at(rules, situation, kernel_input(decision.prices), rankings)
+    else:
+        rankings = decision.rankings if type(decision) is Ranked else _rankings_of(decision, rng)
+        if rankings.shape != shape:
+            raise ValueError(f"decide returned rankings of shape {rankings.shape}, not {shape}")
+    if name == "scores":
+        scores = np.empty(shape, np.float32)
+        _write_scores(rankings, scores)
+        return scores
+    if name == "matrix":
         return _as_matrices(Lottery(rankings[:, None], np.ones((len(rankings), 1))))
-    scores = np.empty(rankings.shape, np.float32)
-    _write_scores(rankings, scores)
-    return scores
+    return rankings
 
 
-def _as_rankings(
-    decision: Decision, rules: Rules, situation: Situation, rng: np.random.Generator | None
-) -> np.ndarray:
-    if isinstance(decision, Prices):
-        prices, shape = kernel_input(decision.prices), situation.exposure.shape
-        if prices.shape != shape:
-            raise ValueError(f"decide returned prices of shape {prices.shape}, not {shape}")
-        rankings = np.empty(situation.relevance.shape, np.int64)
-        _rank_at(rules, situation, prices, rankings)
-        return rankings
-    if isinstance(decision, Lottery):
-        rankings, chances = decision.rankings, decision.probabilities
-        if rankings.ndim != 3 or rankings.shape[:2] != chances.shape:
-            raise ValueError("decide returned a lottery without one probability for each ranking")
-        draws = np.zeros(len(chances)) if rng is None else rng.random(len(chances))
-        return _draw(rankings, chances, draws)
-    return decision.rankings if isinstance(decision, Ranked) else np.asarray(decision)
+def _rankings_of(decision: Any, rng: np.random.Generator | None) -> np.ndarray:
+    if not isinstance(decision, Lottery):
+        return np.asarray(decision)
+    rankings, chances = decision.rankings, decision.probabilities
+    if rankings.ndim != 3 or rankings.shape[:2] != chances.shape:
+        raise ValueError("decide returned a lottery without one probability for each ranking")
+    draws = np.zeros(len(chances)) if rng is None else rng.random(len(chances))
+    return _draw(rankings, chances, draws)
 
 
 @unlocked
 def _rank_at(rules: Rules, situation: Situation, prices: np.ndarray, rankings: np.ndarray) -> None:
+    if prices.shape != situation.targets.shape:
+        raise ValueError("decide must return a price for each episode and constraint")
     for row in range(len(prices)):
         best_ranking(rules, candidates_of(situation, row), prices[row], rankings[row])
+
+
+@compiled
+def _score_at(rules: Rules, situation: Situation, prices: np.ndarray, scores: np.ndarray) -> None:
+    rankings = np.empty(scores.shape, np.int64)
+    _rank_at(rules, situation, prices, rankings)
+    _write_scores(rankings, scores)
 
 
 def _as_matrices(lottery: Lottery) -> np.ndarray:

@@ -140,8 +140,9 @@ class Controller:
             episode_start: Ignored: the observation itself shows when an episode starts.
             deterministic: Whether to play a lottery's best member in place of a draw.
         """
-        batch, problem, blank = batch_size(observation), self.problem, self._blank_memory
-        count = batch or 1
+        lone = type(observation) is np.ndarray and observation.ndim == 1
+        batch = 0 if lone else batch_size(observation)
+        count, problem, blank = batch or 1, self.problem, self._blank_memory
         # Taken out while in use, so that threads never share one.
         situation = self._spare.pop(count, None) or problem.layout.blank(count)
         fresh = problem.read(observation, situation)

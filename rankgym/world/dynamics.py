@@ -13,7 +13,7 @@ from rankgym.world.aids import make_price_scale, make_reward, residual_reach
 from rankgym.world.episodes import Episode
 from rankgym.world.goals import Goals
 from rankgym.world.options import Options
-from rankgym.world.state import PENALTY, UTILITY, World, begin
+from rankgym.world.state import PENALTY, UTILITY, World, begin, observe
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -37,16 +37,19 @@ class Dynamics:
         self, episodes: Sequence[Episode], envs: np.ndarray, goals: Goals | None = None
     ) -> None:
         """Begin these `episodes` in these `envs`, with the problem's goals or other `goals`."""
-        world, rules = self.world, self.problem.rules
+        world = self.world
         for env, (rows, ends, key) in zip(envs.tolist(), episodes, strict=True):
             world.rows[env, : len(rows)], world.ends[env], world.keys[env] = rows, ends, key
-        world.amounts[envs], world.cost[envs] = goals or (rules.amounts, rules.cost)
         begin(world, envs)
+        if goals:
+            world.amounts[envs], world.cost[envs] = goals
+            observe(world)
 
     def step(self, actions: Any, batch: tuple[int, ...], form: str) -> None:
         """Play `actions` of this `form`. Their leading shape `batch` is `(count,)`, or `()`."""
-        actions, shape = np.asarray(actions), batch + self.action_shapes[form]
-        if actions.shape != shape:
+        actions, shape = np.asarray(actions), self.action_shapes[form]
+        if actions.shape != (batch + shape if batch else shape):
+            shape = batch + shape
             raise ValueError(f"a {form!r} action must have shape {shape}, not {actions.shape}")
         ready = actions.dtype is _FLOAT32 and actions.flags.carray
         if not ready and actions.dtype.kind not in "biuf":
@@ -64,10 +67,8 @@ class Dynamics:
         elif form == "matrix":
             stepping.play_matrix(self.world, kernel_input(actions))
         else:
-            if actions.dtype.kind == "f" and not (np.abs(actions) < 2**53).all():
-                raise ValueError("the ranking is not a permutation: it holds NaN or is infinite")
-            if actions.dtype.kind == "f" and (actions % 1).any():
-                raise ValueError("the ranking is not a permutation: item indices must be whole")
+            if actions.dtype.kind == "f":
+                _check_whole(actions)
             stepping.play_ranking(self.world, kernel_input(actions, np.int64))
 
     def observations(self) -> Any:
@@ -86,6 +87,13 @@ class Dynamics:
             "costs": world.costs.copy(),
             "cost": world.payments[PENALTY].copy(),
         }
+
+
+def _check_whole(rankings: np.ndarray) -> None:
+    if not (np.abs(rankings) < 2**53).all():
+        raise ValueError("the ranking is not a permutation: it holds NaN or is infinite")
+    if (rankings % 1).any():
+        raise ValueError("the ranking is not a permutation: item indices must be whole")
 
 
 def pick(observations: Any, env: int) -> Any:

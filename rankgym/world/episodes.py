@@ -1,5 +1,6 @@
 """Drawing episodes: which requests of a split are shown, and in what order."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ class Episode(NamedTuple):
 
     def periods(self) -> list[np.ndarray]:
         """The rows of each period."""
-        return np.split(self.rows, self.ends[:-1])
+        return [self.rows[first:stop] for first, stop in itertools.pairwise((0, *self.ends))]
 
 
 @dataclass

@@ -19,9 +19,11 @@ class Goals(NamedTuple):
 
 def read_goals(problem: Problem, options: Any, count: int | None = None) -> Goals | None:
     """The goals that `options` set, if any. With a `count` of envs, each may have a row."""
-    if not isinstance(options, Mapping | None):
+    if options is None:
+        return None
+    if not isinstance(options, Mapping):
         raise ValueError(f"options must be a dict, not {options!r}")
-    check_known("reset option", options or (), ("targets", "cost"))
+    check_known("reset option", options, ("targets", "cost"))
     if not options:
         return None
 

@@ -35,7 +35,7 @@ def plans_for(task: Task, split: str, episode: Episode) -> list[tuple[Plan, np.n
     """
     periods = episode.periods()
     ordered = [np.sort(rows) for rows in periods]
-    marks = np.concatenate([*ordered, episode.ends]).astype(np.int64)
+    marks = np.concatenate([*ordered, episode.ends], dtype=np.int64)
     solved, key = _SOLVED.setdefault(task, {}), (split, hashlib.sha256(marks.data).digest())
     if key not in solved:
         rules, truth = task.problem.rules, task.lists(split, truth=True)

@@ -105,7 +105,10 @@ def observe(world: World) -> None:
 
 @compiled
 def begin(world: World, envs: np.ndarray) -> None:
-    """Put these `envs` at the start of the episodes that their `rows` and `ends` hold."""
+    """Put these `envs` at the start of the episodes that their `rows` and `ends` hold.
+
+    They get the problem's own goals.
+    """
     situation = world.situation
     for env in envs:
         world.steps[env] = world.period[env] = world.over[env] = world.supplied[env] = 0
@@ -113,6 +116,7 @@ def begin(world: World, envs: np.ndarray) -> None:
             world.payments[kind, env] = 0.0
         for j in range(world.present.shape[1]):
             world.present[env, j], world.exposure[env, j], world.costs[env, j] = True, 0.0, 0.0
+            world.amounts[env, j], world.cost[env, j] = world.rules.amounts[j], world.rules.cost[j]
             for period in range(world.ends.shape[1]):
                 world.gathered[env, period, j] = 0.0
         for slot in range(situation.clicks.shape[1]):
