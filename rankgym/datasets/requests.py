@@ -1,7 +1,9 @@
 """Requests: lists of candidates, stored end to end so that memory follows what is listed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 
@@ -64,15 +66,19 @@ class Requests:
         rows = np.asarray(rows, np.int64)
         sizes = self.starts[rows + 1] - self.starts[rows]
         starts = np.concatenate([[0], np.cumsum(sizes)])
-        cells = np.repeat(self.starts[rows] - starts[:-1], sizes) + np.arange(starts[-1])
         times = None if self.times is None else self.times[rows]
-        return replace(self, starts=starts, times=times, periods=None, **self._cells(cells))
+        if len(self.scores) == len(self) * self.width:  # Whole rows need no index for each cell.
+            cells = self._cells(lambda values: values.reshape(len(self), -1)[rows].reshape(-1))
+        else:
+            index = np.repeat(self.starts[rows] - starts[:-1], sizes) + np.arange(starts[-1])
+            cells = self._cells(itemgetter(index))
+        return replace(self, starts=starts, times=times, periods=None, **cells)
 
     def between(self, first: int, end: int) -> "Requests":
         """The requests from `first` up to `end`, with no periods. They share these arrays."""
         starts = self.starts[first : end + 1]
         times = None if self.times is None else self.times[first:end]
-        cells = self._cells(slice(starts[0], starts[-1]))
+        cells = self._cells(itemgetter(slice(starts[0], starts[-1])))
         return replace(self, starts=starts - starts[0], times=times, periods=None, **cells)
 
     def whole_periods(self, first: int, end: int) -> "Requests":
@@ -84,8 +90,8 @@ class Requests:
     def keep(self, kept: np.ndarray) -> "Requests":
         """The same requests, with only the candidates for which `kept` is true."""
         starts = np.concatenate([[0], np.cumsum(kept)])[self.starts]
-        return replace(self, starts=starts, **self._cells(kept))
+        return replace(self, starts=starts, **self._cells(itemgetter(kept)))
 
-    def _cells(self, cells: np.ndarray | slice) -> dict[str, np.ndarray]:
+    def _cells(self, select: Callable[[np.ndarray], np.ndarray]) -> dict[str, np.ndarray]:
         arrays = {name: getattr(self, name) for name in _BY_CANDIDATE}
-        return {name: values[cells] for name, values in arrays.items() if values is not None}
+        return {name: select(values) for name, values in arrays.items() if values is not None}

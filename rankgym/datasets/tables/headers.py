@@ -42,7 +42,7 @@ def _names_columns(rows: Rows, line: int, blanks: set[str]) -> bool:
     """A header is unlike the cells below it. Whole numbers over whole numbers could be either."""
     columns = [
         (top, [cell for cell in cells if is_number(cell)])
-        for top, *cells in zip_longest(*rows, fillvalue="")
+        for top, *cells in zip_longest(*rows[: 4 + 2000 // len(rows[0])], fillvalue="")
     ]
     tops = [top for top, numbers in columns if numbers and top.lower() not in blanks]
     if not all(re.fullmatch(r"\d+(\.0)?", top) for top in tops if is_number(top)):

@@ -28,18 +28,18 @@ def read_numbers(
     markers: Sequence[Any] = (),
 ) -> np.ndarray:
     """`(rows, columns)` floats, with NaN for missing cells and for any of the `markers`."""
-    values = np.empty((len(columns), len(columns[0].cells)))
-    texts = []
-    for index, column in enumerate(columns):
-        if is_numeric(column.cells):
-            values[index] = column.cells.cast(pa.float64(), safe=False).to_numpy()
-        elif is_list(column.cells):
-            raise ValueError(f"{column.place(0)} is a list, not a number")
-        else:
-            texts.append(index)
+    height = len(columns[0].cells)
+    texts = [column for column in columns if not is_numeric(column.cells)]
+    for column in (column for column in texts if is_list(column.cells)):
+        raise ValueError(f"{column.place(0)} is a list, not a number")
+    floats = {}
     if texts:
-        parsed = _parse([columns[index] for index in texts], decimal, sep, markers)
-        values[texts] = parsed.reshape(len(texts), -1)
+        parsed = _parse(texts, decimal, sep, markers)
+        floats = {column: parsed.slice(i * height, height) for i, column in enumerate(texts)}
+    values = np.empty((len(columns), height))
+    for row, column in zip(values, columns, strict=True):
+        cells = floats.get(column, column.cells).cast(pa.float64(), safe=False)
+        np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in cells.chunks], out=row)
     for marker in markers:
         with suppress(ValueError):
             values[values == float(marker)] = np.nan
@@ -48,9 +48,9 @@ def read_numbers(
 
 def _parse(
     columns: list[Column], decimal: str | None, sep: str | None, markers: Sequence[Any]
-) -> np.ndarray:
+) -> pa.ChunkedArray:
     """The columns end to end, since all share one decimal mark."""
-    chunks = [chunk.cast(pa.string()) for column in columns for chunk in column.cells.chunks]
+    chunks = [chunk for column in columns for chunk in column.cells.cast(pa.string()).chunks]
     cells, height = pa.chunked_array(chunks, pa.string()), len(columns[0].cells)
 
     def place(flagged: np.ndarray) -> str:
@@ -81,7 +81,7 @@ def _parse(
     values = _floats(pc.replace_substring_regex(pc.replace_substring(text, ",", "."), "%", "e-2"))
     percent = _holds(text, "%")
     among_percentages = np.repeat(percent.reshape(-1, height).any(axis=1), height)
-    if (bare := among_percentages & ~percent & (values > 1)).any():
+    if (bare := among_percentages & ~percent & (values.to_numpy() > 1)).any():
         raise ValueError(f"{place(bare)} stands among percentages, but has no % sign")
     return values
 
@@ -107,5 +107,5 @@ def _holds(cells: Any, mark: str) -> np.ndarray:
     return pc.match_substring(cells, mark).fill_null(False).to_numpy()
 
 
-def _floats(cells: Any) -> np.ndarray:
-    return cells.cast(pa.float64()).to_numpy()
+def _floats(cells: Any) -> pa.ChunkedArray:
+    return cells.cast(pa.float64())
