@@ -36,6 +36,7 @@ class NamedTask:
 
 _KUAIREC_GROUPS = ((1, 2), (2, 3))
 _TRIPLES = ((0, 1, 2), (3, 4, 5))
+_BOOSTED_GENRES = ("Animation", "Horror", "Musical", "Mystery")
 
 # fmt: off
 # Impressions a day: 1.2 to 1.6 times what each seller gets on a mean train day.
@@ -70,6 +71,12 @@ TASKS = {
     "Marketplace": NamedTask(
         "marketplace", "Simulated: 20 providers with exposure floors", "2000 x 1000",
         None, (0.4,), equal_share=0.5, horizon=2000, cutoff=20),
+    "MovieLens": NamedTask(
+        "movielens", "Real film ratings, day by day", "a day x 100", cutoff=10, downloaded=True,
+        keywords={"period": "day", "boost": dict.fromkeys(_BOOSTED_GENRES, 2.0)}),
+    "Traffic": NamedTask(
+        "traffic", "Simulated: 12 sellers with daily promises", "a day x 50", cutoff=10,
+        keywords={"period": "day", "exposure": "impressions", "targets": TRAFFIC_PROMISES}),
 }
 # fmt: on
 

@@ -1,6 +1,7 @@
 """Making one data set of the parts that were read: one catalogue, and no missing scores."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -47,10 +48,11 @@ def combine(parts: dict[str, Part], truths: dict[str, Part], reading: Reading) -
             splits[name] = with_truth(name, aligned, truths[name])
         if part.time_order is not None and (np.diff(part.time_order) < 0).any():
             splits[name] = splits[name].take(part.time_order)
+    groups = sorted(groups_of(memberships or ()).items(), key=lambda group: _natural_key(group[0]))
     dataset = Dataset(
         splits,
         items,
-        groups=None if memberships is None else groups_of(memberships),
+        groups=None if memberships is None else dict(groups),
         group_column=None if memberships is None else reading.groups,
         memberships=memberships,
         in_time_order=all(part.time_order is not None for part in parts.values()),
@@ -60,12 +62,17 @@ def combine(parts: dict[str, Part], truths: dict[str, Part], reading: Reading) -
 
 
 def groups_of(memberships: Sequence[str]) -> dict[str, list[int]]:
-    """For each group by name, the memberships that include it. `A|B` is in both; blank in none."""
+    """For each group, the memberships that include it. `A|B` is in both; blank in none."""
     groups: dict[str, list[int]] = {}
     for code, membership in enumerate(memberships):
         for name in filter(None, map(str.strip, membership.split("|"))):
             groups.setdefault(name, []).append(code)
-    return {name: groups[name] for name in sorted(groups, key=_natural_key)}
+    seen: dict[str, str] = {}
+    for name in groups:
+        other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name:
+            raise ValueError(f"{other!r} and {name!r} may be one group; spell them alike or apart")
+    return groups
 
 
 def _natural_key(name: str) -> list[str | int]:

@@ -163,6 +163,8 @@ def test_an_hour_alone_or_rival_times_are_asked_about():
     without, one_day, at_random = advice(saved(frame), "'hour' gives the time of day")
     assert read_own("s.csv", **one_day).in_time_order
     assert not any(read_own("s.csv", **given).in_time_order for given in (without, at_random))
+    frame = wide().assign(date=HOURS.date, time=100 * HOURS.hour)[::-1]
+    advice(frame, "which of 'date', 'time' is the time")
     frame = wide().assign(day=HOURS.day, hour=HOURS.hour)[::-1]
     advice(frame, "which of 'day', 'hour' is the time")
     found = read_own(frame, columns={"time": ["day", "hour"]})
@@ -196,14 +198,14 @@ def test_a_workbook_with_a_title_dates_and_percentages():
     for time, scores in zip(HOURS[::-1], SCALES["fractions"][::-1], strict=True):
         book.active.append([time.to_pydatetime(), *scores])
         book.active.cell(book.active.max_row, 2).number_format = "0.0%"
-    book.create_sheet("Notes")
+    book.create_sheet("Notes", 0).append(["Exported today"])
     book.save("s.xlsx")
     found = read_own("s.xlsx")
     assert (matrix(found) == SCALES["fractions"]).all()
     assert (found.splits["all"].times == HOURS).all()
-    book["Notes"].append(["checked"])
+    book["Notes"].append(["checked", "yes"])
     book.save("s.xlsx")
-    advice("s.xlsx", "the sheets Sheet, Notes")
+    advice("s.xlsx", "the sheets Notes, Sheet")
     assert read_own("s.xlsx", dialect={"sheet": "Sheet"}).items == ITEMS
 
 
@@ -220,6 +222,8 @@ def test_a_marker_for_not_rated(marker):
     ("text", "scores"),
     [
         ("a;b\n12,3 %;100%\n0;-1,5%\n", [[0.123, 1], [0, -0.015]]),
+        ('a,b\n"1,500.5",900\n"2,000",3\n', [[1500.5, 900], [2000, 3]]),
+        ("a;b\n1 500,5;900\n", [[1500.5, 900]]),
         ("a,b\nTRUE,false\nFalse,True\n", [[1, 0], [0, 1]]),
         ("user,item,score\n1,a,TRUE\n1,b,FALSE\n", [[1, 0]]),
         ("user_id:token\titem_id:token\trating:float\n1\t1\t4\n1\t2\t5\n", [[4, 5]]),

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import maximum_flow
 
 from rankgym.catalog import TRAFFIC_PROMISES
 from rankgym.datasets import movielens, traffic
+from rankgym.tasks.build import build_task
 from rankgym.tasks.settings import Settings
 from rankgym.tasks.splits import arrange
 
@@ -79,6 +80,15 @@ def test_later_ratings_change_no_earlier_movielens_request():
     days = [splits["dev"].whole_periods(0, 1).scores for splits in (first, second)]
     assert np.array_equal(*days)
     assert not np.array_equal(first["test"].scores, second["test"].scores)
+
+
+def test_the_two_tasks_are_defined_by_their_keywords():
+    folder = write_movielens("ml-100k", draw_ratings())
+    films, shop = build_task(task="MovieLens", data=folder), build_task(task="Traffic")
+    assert films.problem.names == ("Animation", "Horror", "Musical", "Mystery")
+    assert dict(zip(shop.problem.names, shop.problem.targets, strict=True)) == TRAFFIC_PROMISES
+    assert list(shop.problem.exposure_weights[8:12]) == [1, 1, 0, 0]
+    assert build_task(task="Traffic", groups="seller", boost={"s00": 2}).problem.names == ("s00",)
 
 
 def test_a_folder_without_movielens_is_named():

@@ -188,6 +188,7 @@ def at(time):
         ({"targets": pd.DataFrame({"group": ["s1", "s1"], "target": 1})}, "line 2.* already"),
         ({"targets": pd.DataFrame({"group": ["s1"], "target": None})}, "no target for 's1'"),
         ({"targets": pd.DataFrame({"group": ["s1"], "target": "5%"})}, "use share"),
+        ({"data": LOG.replace({"seller": {"s0": "S1"}})}, "may be one group"),
         ({"horizon": 5}, "horizon does not go with period"),
         ({"split_seed": 0}, "split_seed does not go with period"),
         ({"temporal": False}, "temporal=False does not go with period"),

@@ -47,7 +47,12 @@ def one_time(columns: list[Column], reading: Reading) -> tuple[np.ndarray, list[
         return frame.groupby(list(frame)).ngroup().to_numpy(float), columns
 
     # Of several times that agree on the order, the finest says all that the others do.
-    rivals = (moments if len(dates) < len(moments) or not clocks else []) or columns
+    rivals = moments or columns
+    if dates and dates == moments:  # Whatever changes within a day may order it.
+        days = pd.DataFrame({column: read[column].values for column in read}).groupby(
+            read[dates[0]].values
+        )
+        rivals = [column for column in read if column in dates or days[column].nunique().max() > 1]
     finest = rivals[0]
     if len(rivals) > 1:
         finest = max(rivals, key=lambda column: len(pd.unique(read[column].values)))

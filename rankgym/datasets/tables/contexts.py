@@ -36,7 +36,8 @@ def context_times(
     if reading.period and not is_moment:
         raise ValueError(
             f"period needs dates or Unix times, but column {used[0]} holds {used[0].first!r}; "
-            "if those count from 1970, set date_format to their unit: 's', 'ms', 'us' or 'ns'"
+            "format a spreadsheet's day numbers as dates, or if these count from 1970, "
+            "set date_format to their unit: 's', 'ms', 'us' or 'ns'"
         )
     if reading.period and "context" not in reading.columns:
         for context in np.flatnonzero(by_context.max().to_numpy() - earliest > _LONGEST_REQUEST):

@@ -81,8 +81,8 @@ def _sheet_as_text(content: bytes, sheet: str | None) -> bytes:
         each.reset_dimensions()  # Some programs state the wrong ones.
     if sheet is None:
         shown = [each for each in book.worksheets if each.sheet_state == "visible"]
-        filled = [each.title for each in shown if any(map(any, each.values))]
-        if len(filled) > 1:
+        filled = [each.title for each in shown if any(any(row[1:]) for row in each.values)]
+        if len(filled) > 1:  # One column of notes is no table.
             raise ValueError(f"it has the sheets {listing(filled)}; set the dialect's sheet to one")
         sheet = (filled or book.sheetnames)[0]
     check_choice("the dialect's sheet", str(sheet), book.sheetnames)

@@ -1,7 +1,6 @@
 """The tables that stand beside the scores: items' groups, and groups' targets."""
 
 import re
-import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -44,12 +43,8 @@ def read_groups(source: Any, given: Mapping[str, Any]) -> tuple[Names, dict[str,
         rows = np.flatnonzero(np.array([bool(each) for each in memberships])[codes])
         items, ids = read_ids(item[0].take(rows))
         groups = groups_of(memberships)
-        in_order = sorted(groups, key=lambda name: groups[name][0])
-        _refuse_lookalikes(in_order)
     members = pd.Series(items).groupby(codes[rows]).indices
-    return ids, {
-        name: items[np.concatenate([members[c] for c in groups[name]])] for name in in_order
-    }
+    return ids, {name: items[np.concatenate([members[c] for c in groups[name]])] for name in groups}
 
 
 def read_targets(source: Any, decimal: str | None) -> tuple[dict[str, float], dict[str, float]]:
@@ -81,11 +76,3 @@ def read_targets(source: Any, decimal: str | None) -> tuple[dict[str, float], di
         for column in values.T
     ]
     return by_group[0], by_group[1] if costs else {}
-
-
-def _refuse_lookalikes(names: list[str]) -> None:
-    seen: dict[str, str] = {}
-    for name in names:
-        other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if other != name:
-            raise ValueError(f"{other!r} and {name!r} may be one group; spell them alike or apart")

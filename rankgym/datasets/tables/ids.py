@@ -1,7 +1,5 @@
 """Reading cells as ids, and finding the rows that share them."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,11 +10,7 @@ from pyarrow import compute as pc
 
 from rankgym.datasets.names import Names
 from rankgym.datasets.tables.table import Column, as_text, is_list, matches
-
-
-def spell_id(value: object) -> str:
-    """One spelling for an id: no outer spaces, composed accents, and 17 for a float's 17.0."""
-    return re.sub(r"^(\d+)\.0$", r"\1", unicodedata.normalize("NFC", str(value).strip()))
+from rankgym.ids import spell_id
 
 
 def distinct(cells: Any) -> tuple[np.ndarray, pa.Array]:

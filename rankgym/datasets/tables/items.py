@@ -28,9 +28,8 @@ def read_items(
     settled = {column for role in reading.columns if role != "group" for column in roles[role]}
     labels = [*times, *(column for role in (*CONTEXTS, "time", "index") for column in roles[role])]
     labels = [column for column in dict.fromkeys(labels) if column not in settled]
-    others = [
-        column for column in table.columns if column not in {*labels} and column not in settled
-    ]
+    placed = {*settled, *labels}
+    others = [column for column in table.columns if column not in placed]
     words = [c for c in others if holds_words(c) and c.first not in reading.markers]
     flags = [column for column in others if column.first.lower() in ("true", "false")]
     words += flags if len(flags) + len(words) < len(others) else []

@@ -11,6 +11,8 @@ from rankgym.datasets.tables.lists import holds_lists
 from rankgym.datasets.tables.roles import CONTEXTS, Roles, find_column, holds_words, only
 from rankgym.datasets.tables.table import Column, Table, as_text, matches
 
+_SAMPLED_ROWS = 20_000
+
 
 def log_columns(
     table: Table, roles: Roles, reading: Reading
@@ -62,10 +64,7 @@ def _request_key(
 
 
 def _follows(column: Column, item: Column) -> bool:
-    head = range(min(len(item.cells), 20_000))
-    items, values = (read_ids(each.take(np.array(head)), True)[0] for each in (item, column))
-    return (
-        2 * items.max() < len(head)
-        and values.max() > 0
-        and joint_codes([items, values]).max() == items.max()
-    )
+    head = np.arange(min(len(item.cells), _SAMPLED_ROWS))
+    items, values = (read_ids(each.take(head), allow_blank=True)[0] for each in (item, column))
+    is_telling = 2 * items.max() < len(head) and values.any()
+    return is_telling and joint_codes([items, values]).max() == items.max()

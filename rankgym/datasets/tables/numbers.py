@@ -14,6 +14,7 @@ from rankgym.datasets.tables.table import MISSING, Column, as_text, is_list, is_
 _DIGITS = r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)"
 NUMBER = rf"{_DIGITS}(\s?%)?|true|false"
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?"
+_SPACE = r"\p{Zs}(%$|\d{3}\b)"  # before a percent sign, or between thousands
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -69,15 +70,14 @@ def _parse(
     text = pc.utf8_lower(as_text(cells))
     blanks = [*MISSING, *(str(marker).strip().lower() for marker in markers)]
     text = pc.if_else(pc.is_in(text, pa.array(blanks)), "nan", text)
-    for spelled, plain in (("−", "-"), ("true", "1"), ("false", "0"), (r"[\s\p{Zs}]%$", "%")):
+    for spelled, plain in (("−", "-"), ("true", "1"), ("false", "0"), (_SPACE, r"\1")):
         text = pc.replace_substring_regex(text, spelled, plain)
     grouped = matches(text, _GROUPED.format(mark=other, other=decimal))
     text = pc.if_else(grouped, pc.replace_substring(text, other, ""), text)
     if (flawed := ~matches(text, f"nan|{NUMBER}") | _holds(text, other)).any():
-        raise ValueError(
-            f"{place(flawed)} is not a number; if it stands for a missing score, "
-            "give it as missing_marker"
-        )
+        advice = "; a score that stands for missing goes in missing_marker"
+        has_digits = re.search(r"[1-9]", text[int(flawed.argmax())].as_py())
+        raise ValueError(f"{place(flawed)} is not a number{'' if has_digits else advice}")
     values = _floats(pc.replace_substring_regex(pc.replace_substring(text, ",", "."), "%", "e-2"))
     percent = _holds(text, "%")
     among_percentages = np.repeat(percent.reshape(-1, height).any(axis=1), height)
@@ -90,6 +90,8 @@ def _decimal_mark(cells: Any, sep: str | None, place: Callable[[np.ndarray], str
     commas, points = _holds(cells, ","), _holds(cells, ".")
     advice = "set the dialect's decimal to '.' or ','"
     if commas.any() and points.any():
+        if (both := commas & points).any():  # As in 1,234.5, the decimal mark is the later.
+            return max(".,", key=cells[int(both.argmax())].as_py().rfind)
         raise ValueError(
             f"it has both commas ({place(commas)}) and points ({place(points)}) in its "
             f"numbers; {advice}"

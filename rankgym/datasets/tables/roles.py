@@ -8,10 +8,10 @@ from typing import Any
 
 from rankgym.checks import check_known, listing
 from rankgym.datasets.reading import Reading, as_list
-from rankgym.datasets.tables.ids import spell_id
 from rankgym.datasets.tables.lists import holds_lists
 from rankgym.datasets.tables.numbers import NUMBER, is_number
 from rankgym.datasets.tables.table import Column, Table, as_text, is_numeric, matches
+from rankgym.ids import spell_id
 
 Roles = dict[str, list[Column]]
 

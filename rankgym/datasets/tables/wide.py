@@ -12,10 +12,11 @@ from rankgym.datasets.reading import Part, Reading
 from rankgym.datasets.requests import Requests
 from rankgym.datasets.tables.clocks import time_columns
 from rankgym.datasets.tables.contexts import context_times, describe
-from rankgym.datasets.tables.ids import first_rows, joint_codes, read_ids, spell_id
+from rankgym.datasets.tables.ids import first_rows, joint_codes, read_ids
 from rankgym.datasets.tables.items import read_items
 from rankgym.datasets.tables.roles import CONTEXTS, Roles, plain, usual_role
 from rankgym.datasets.tables.table import Table
+from rankgym.ids import spell_id
 
 
 def read_wide(table: Table, roles: Roles, reading: Reading) -> Part:
