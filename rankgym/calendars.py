@@ -82,7 +82,7 @@ class Calendar:
         start, end = np.repeat(edges, np.diff(firsts), axis=0).T
         local = pd.DatetimeIndex(times, tz=UTC).tz_convert(self.timezone)
         elapsed = (times.astype(start.dtype) - start) / (end - start)
-        return Clock(elapsed, np.array(local.weekday, np.int64), np.array(local.hour, np.int64))
+        return Clock(elapsed, np.array(local.day_of_week, np.int64), np.array(local.hour, np.int64))
 
 
 def as_moment(time: np.datetime64) -> datetime:

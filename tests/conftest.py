@@ -1,4 +1,5 @@
 import os
+import socket
 from importlib import import_module
 from pathlib import Path
 
@@ -17,14 +18,22 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def refusing_url():
+    """A port that the tests hold and never listen on."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}/"
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, monkeypatch, refusing_url):
     """Each test has an empty cache and working folder, and no way to the real hosts."""
     monkeypatch.setenv("RANKGYM_DATA", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     for module in ("kuairec", "tv_audience", "lastfm", "movielens"):
         source = import_module(f"rankgym.datasets.{module}")
-        closed = type(source.ARCHIVE)(source.ARCHIVE.name, "http://127.0.0.1:9/", "0" * 64)
+        closed = type(source.ARCHIVE)(source.ARCHIVE.name, refusing_url, "0" * 64)
         monkeypatch.setattr(source, "ARCHIVE", closed)
 
 

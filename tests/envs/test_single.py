@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import truth
+from films import draw_ratings, write_movielens
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from helpers import case_env, random_episode, small_env, splits
 from hypothesis import assume, given
@@ -28,6 +29,8 @@ FILES = {
 def make_named(request):
     name = request.param
     given = {"n_items": 60, "users": 200, "horizon": 30} if name == "Marketplace" else {}
+    if name == "MovieLens":
+        given["data"] = write_movielens("ml-100k", draw_ratings())
     if name in FILES:
         given["data"] = str(request.getfixturevalue("real_data") / FILES[name])
     return lambda **options: gym.make(env_id(name), **given, **options)

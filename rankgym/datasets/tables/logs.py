@@ -66,5 +66,5 @@ def _request_key(
 def _follows(column: Column, item: Column) -> bool:
     head = np.arange(min(len(item.cells), _SAMPLED_ROWS))
     items, values = (read_ids(each.take(head), allow_blank=True)[0] for each in (item, column))
-    is_telling = 2 * items.max() < len(head) and values.any()
+    is_telling = 2 * items.max() < len(head) and bool(values.any())
     return is_telling and joint_codes([items, values]).max() == items.max()

@@ -96,5 +96,5 @@ def holds_words(column: Column) -> bool:
     """Whether a column holds no number. One with a unit, or a spreadsheet's error, is a number."""
     if is_numeric(column.cells) or is_number(column.first) or not column.first:
         return False
-    number_like = rf"{NUMBER}|[^\w#]*\d+([.,]\d+)?\W*|#.*[!?]"
+    number_like = rf"{NUMBER}|[^\w#]*\d+([.,\pZ]\d\d\d)*([.,]\d+)?\W*|#.*[!?]"
     return holds_lists(column) or not matches(as_text(column.cells), number_like).any()
