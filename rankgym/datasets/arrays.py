@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import os
 import tarfile
 import zipfile
 import zlib
@@ -35,7 +36,8 @@ def naming_errors(path: object) -> Iterator[None]:
 
 def is_path(text: str) -> bool:
     """Whether a file or a folder has this name."""
-    return Path(text).expanduser().exists()
+    # Unlike pathlib, this takes any text without an error.
+    return os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111
 
 
 def holds_arrays(path: Path) -> bool:

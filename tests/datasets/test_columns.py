@@ -82,6 +82,13 @@ def test_an_item_with_a_roles_name_is_never_dropped(name, scale):
     assert (matrix(found) == SCALES[scale]).all()
 
 
+def test_ids_and_nested_cells_are_passed_over():
+    counts = pd.DataFrame(RNG.integers(0, 1000, (ROWS, 4)), columns=ITEMS)
+    sides = {"user_id": RNG.permutation(ROWS), "meta": [{"k": 1}] * ROWS, "tags": [["x"]] * ROWS}
+    assert (matrix(read_own(counts.assign(**sides))) == counts).all(axis=None)
+    advice(wide("stars").assign(worst=SCALES["stars"].min(axis=1)), "'worst'")
+
+
 def test_items_of_many_kinds_are_not_doubted():
     rng = np.random.default_rng(1)
     for _ in range(20):
@@ -121,6 +128,13 @@ def test_a_first_row_of_whole_numbers_is_asked_about(scores):
 def test_a_first_row_like_the_others_is_data(first):
     Path("s.csv").write_text(f"{first}\n" * 5)
     assert len(matrix(read_own("s.csv", missing=0, missing_marker="?"))) == 5
+
+
+def test_a_log_with_no_header_keeps_its_first_row():
+    Path("s.csv").write_text("".join(f"u{i // 3},p{i % 3},{i / 64:g}\n" for i in range(30)))
+    _, data = advice("s.csv", "header")
+    found = read_own("s.csv", **data, columns={"context": 0, "item": 1, "score": 2})
+    assert list(64 * found.splits["all"].scores) == list(range(30))
 
 
 @pytest.mark.parametrize("sep", ["\t", "::"])

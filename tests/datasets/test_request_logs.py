@@ -208,6 +208,8 @@ def at(time):
         ({"data": pd.concat([LOG, LOG[:1]])}, "1 duplicate rows"),
         ({"data": LISTS.assign(scores=[[1.0]] * 35)}, "line 1 lists .* but 1 in column 'scores'"),
         ({"data": LOG.assign(score=LOG["score"].shift())}, "1 of .* missing"),
+        ({"data": LISTS.assign(scores=0.5)}, "only one holds lists"),
+        ({"data": LISTS.assign(candidates=[[{"id": 1}]] * 35)}, "not a plain list"),
         ({"truth": LOG[1:]}, "lacks 1 of the pairs"),
         ({"truth": "position", "progress": "clicks"}, r"\[0, 1\].* the truth is 1 to 6"),
         (ARRAY | {"data": ARRAY["data"] - 1, "progress": "clicks"}, r"\[0, 1\].* the scores"),

@@ -54,12 +54,12 @@ def _names_columns(rows: Rows, line: int, blanks: set[str]) -> bool:
         return False
     below = [cell for _, numbers in columns[1:] for cell in numbers if cell != "0"]
     whole = [int(cell) for cell in below if cell.isdigit()]
-    if all(map(str.isdigit, tops)):
+    if len(tops) > 1 and all(map(str.isdigit, tops)):
         ids = list(map(int, tops))
         counts_columns = ids == list(range(len(ids))) and len(ids) > 2
         if not rows[0][0] and counts_columns:  # As pandas writes a frame with no names.
             return True
-        if 10 * len(whole) <= len(below) or min(ids[1:] or ids) > 3 * max(whole):
+        if 10 * len(whole) <= len(below) or min(ids[1:]) > 3 * max(whole):
             return True
     raise ValueError(
         f"line {line} could be a header of item ids or scores; "

@@ -1,5 +1,6 @@
 """Guessing which of a wide table's columns are items. Name and values must agree."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from rankgym.checks import listing
 from rankgym.datasets.reading import Reading, as_list
 from rankgym.datasets.tables.numbers import is_number, read_numbers
-from rankgym.datasets.tables.roles import CONTEXTS, Roles, holds_words
+from rankgym.datasets.tables.roles import CONTEXTS, Roles, holds_words, plain
 from rankgym.datasets.tables.strays import find_strays, find_summaries, runs_through_pairs
 from rankgym.datasets.tables.table import Column, Table
 
@@ -40,7 +41,10 @@ def read_items(
             "if those are not its columns, set the dialect's sep"
         )
     matrix, numbered = read(items), {}
-    for column in (column for column in labels if is_number(column.first)):
+    # No item is called anything like user_id.
+    for column in (
+        c for c in labels if is_number(c.first) and not re.search(".id$", plain(c.name))
+    ):
         with suppress(ValueError):  # Then it holds text as well, and so no scores.
             numbered[column] = read([column])
     if not vouched and runs_through_pairs(matrix):

@@ -35,6 +35,8 @@ def unroll(columns: Sequence[Column]) -> tuple[np.ndarray, list[Column]]:
     lists = {column: as_lists(column) for column in columns if holds_lists(column)}
     sizes = [pc.list_value_length(each.cells).fill_null(0).to_numpy() for each in lists.values()]
     for column, size in zip(lists, sizes, strict=True):
+        if lists[column].cells.type.value_type.num_fields:
+            raise ValueError(f"{column.place(0)} is not a plain list of ids or numbers")
         for row in np.flatnonzero(size != sizes[0]):
             raise ValueError(
                 f"line {column.lines[row]} lists {sizes[0][row]} in column {columns[0]}, "

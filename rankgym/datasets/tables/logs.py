@@ -9,7 +9,7 @@ from rankgym.datasets.tables.clocks import time_columns
 from rankgym.datasets.tables.ids import joint_codes, read_ids
 from rankgym.datasets.tables.lists import holds_lists
 from rankgym.datasets.tables.roles import CONTEXTS, Roles, find_column, holds_words, only
-from rankgym.datasets.tables.table import Column, Table, as_text, matches
+from rankgym.datasets.tables.table import Column, Table, as_text, is_list, matches
 
 _SAMPLED_ROWS = 20_000
 
@@ -30,20 +30,29 @@ def log_columns(
     doubtful = [column.name for column in roles["item"] + roles["score"]]
     if_wide = f"; or, if each column is an item, set {reading.advice(items=[*doubtful, '*'])}"
     if_wide = if_wide if doubtful and "item" not in reading.columns else ""
-    item = only("item", roles["item"], table, if_wide)
+    if_lists = "; a row may hold a list of candidates and a list of scores"
+    hint = if_lists if any(map(holds_lists, table.columns)) else if_wide
+    item = only("item", roles["item"], table, hint)
     scores = [column for column in roles["score"] if column is not named.get("truth")]
-    columns = {"item": item, "score": only("score", scores or roles["score"], table, if_wide)}
-    if if_wide and matches(as_text(item.cells[:100]), r"-?\d*[.,]\d*[1-9]\d*").mean() > 0.9:
+    columns = {"item": item, "score": only("score", scores or roles["score"], table, hint)}
+    has_lists = holds_lists(columns["score"])
+    if has_lists != holds_lists(item) and (has_lists or is_list(item.cells)):
+        raise ValueError(f"of the columns {item} and {columns['score']}, only one holds lists")
+    if (
+        if_wide
+        and not has_lists
+        and matches(as_text(item.cells[:100]), r"-?\d*[.,]\d*[1-9]\d*").mean() > 0.9
+    ):
         raise ValueError(f"{item} holds fractions; set {reading.advice(item=item.name)}{if_wide}")
     if positions := [c for c in roles["position"] if holds_lists(c) or not holds_words(c)]:
         columns["position"] = only("position", positions, table)
 
     times = time_columns(roles, reading)
-    if not holds_lists(item):  # A date that follows the item, such as its release, is not a time.
+    if not has_lists:  # A date that follows the item, such as its release, is not a time.
         times = [
             column for column in times if column in roles["time"] or not _follows(column, item)
         ]
-    return columns | named, _request_key(table, roles, times, holds_lists(item), reading), times
+    return columns | named, _request_key(table, roles, times, has_lists, reading), times
 
 
 def _request_key(

@@ -29,7 +29,7 @@ def read_long(table: Table, roles: Roles, reading: Reading) -> Part:
         contexts = joint_codes([read_ids(each, each is not key[0])[0] for each in key])
     firsts = first_rows(contexts)
     moments, order, used["time"] = context_times(contexts, times, reading)
-    if holds_lists(columns["item"]):
+    if holds_lists(columns["score"]):
         rows, unrolled = unroll(list(columns.values()))
         contexts, columns = contexts[rows], dict(zip(columns, unrolled, strict=True))
 

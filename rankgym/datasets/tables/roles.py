@@ -10,7 +10,7 @@ from rankgym.checks import check_known, listing
 from rankgym.datasets.reading import Reading, as_list
 from rankgym.datasets.tables.lists import holds_lists
 from rankgym.datasets.tables.numbers import NUMBER, is_number
-from rankgym.datasets.tables.table import Column, Table, as_text, is_numeric, matches
+from rankgym.datasets.tables.table import Column, Table, as_text, is_numeric, is_text, matches
 from rankgym.ids import spell_id
 
 Roles = dict[str, list[Column]]
@@ -27,7 +27,7 @@ _USUAL_NAMES = {
     "position": "(position|rank|slot)s?|pos",
     "group": "(group|provider|category|seller|vendor|supplier|artist|creator|genre)s?(id|name)?",
     "index": r"|unnamed\d+|index|level\d|id|row|rowid",
-    "summary": "(grand|sub|row)?(totals?|sum|mean|average|avg|median|std|all)",
+    "summary": "(grand|sub|row)?(totals?|sum|mean|average|avg|median|std|stdev|sd|count|all)",
 }
 CONTEXTS = ("context", "request", "visit", "user")  # The finest first.
 _GIVEN = ("context", "item", "score", "time", "position", "group", "items", "ignore")
@@ -97,4 +97,6 @@ def holds_words(column: Column) -> bool:
     if is_numeric(column.cells) or is_number(column.first) or not column.first:
         return False
     number_like = rf"{NUMBER}|[^\w#]*\d+([.,\pZ]\d\d\d)*([.,]\d+)?\W*|#.*[!?]"
-    return holds_lists(column) or not matches(as_text(column.cells), number_like).any()
+    if holds_lists(column) or not is_text(column.cells):
+        return True
+    return not matches(as_text(column.cells), number_like).any()

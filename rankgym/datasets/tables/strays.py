@@ -41,13 +41,13 @@ def find_strays(matrix: np.ndarray, usual: np.ndarray) -> np.ndarray:
 
 
 def find_summaries(matrix: np.ndarray) -> np.ndarray:
-    """For each column, whether it is the sum, mean or maximum of all the columns on one side."""
+    """For each column, whether it is the sum, mean or extreme of all the columns on one side."""
     found = np.zeros(matrix.shape[1], bool)
     for side in (slice(None), slice(None, None, -1)) if len(matrix) >= _ENOUGH_ROWS else ():
         known = np.isfinite(matrix[:50, side])
         sample = np.where(known, matrix[:50, side], 0)
-        sums, peaks = np.cumsum(sample, axis=1), np.maximum.accumulate(sample, axis=1)
-        for running in (sums, sums / np.maximum(np.cumsum(known, axis=1), 1), peaks):
+        sums, *ends = (each.accumulate(sample, 1) for each in (np.add, np.minimum, np.maximum))
+        for running in (sums, sums / np.maximum(np.cumsum(known, axis=1), 1), *ends):
             summary = running[:, 1:-1]
             error = np.abs(sample[:, 2:] - summary).mean(axis=0)
             apart = np.abs(sample[:, :1] - summary).mean(axis=0)

@@ -62,6 +62,11 @@ def is_numeric(cells: Any) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
 
 
+def is_text(cells: Any) -> bool:
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    return kind in (pa.string(), pa.large_string())
+
+
 def is_list(cells: Any) -> bool:
     return hasattr(cells.type, "value_field")
 
