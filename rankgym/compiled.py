@@ -1,10 +1,7 @@
 """How kernels are compiled, cached and handed their data."""
 
 import hashlib
-import os
 import re
-import sys
-import tempfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -12,11 +9,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import platformdirs
-from numba.core import event
 from numba.experimental import structref
 from numba.extending import intrinsic, overload
 from numpy.typing import ArrayLike, DTypeLike
+
+from rankgym.kernel_cache import keep_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Fields = TypeVar("Fields", bound=tuple)
@@ -26,25 +23,11 @@ _KERNELS = re.compile(rb"^from rankgym.compiled import", re.MULTILINE)
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def _writable_cache() -> Path | None:
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rankgym")
-    folder = Path(root, "compiled")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return None
-    return folder
-
-
-_CACHE = _writable_cache()
-
-
 @cache
 def _source_hash(module: str) -> str:
     """A hash of a module of kernels, and of those that it imports.
 
-    numba only watches a function's own file, so a change in a callee would leave it stale.
+    A kernel's machine code holds that of its callees, so a change in any of them outdates it.
     """
     path = _PACKAGE.parent.joinpath(*module.split("."))
     source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
@@ -56,13 +39,9 @@ def _source_hash(module: str) -> str:
 
 def compiled(function: Function, **options: Any) -> Function:
     """Compile `function` on its first call, and keep the machine code for later runs."""
-    folder = _CACHE and str(_CACHE / _source_hash(function.__module__))
-    # numba reads this global when it decorates; the user's own functions must not see it.
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder  # type: ignore[attr-defined]
-    try:
-        return cast(Function, numba.njit(**_OPTIONS, cache=bool(folder), **options)(function))
-    finally:
-        numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+    kernel = numba.njit(**_OPTIONS, **options)(function)
+    keep_on_disk(kernel, _source_hash(function.__module__))
+    return cast(Function, kernel)
 
 
 def inlined(function: Function) -> Function:
@@ -79,24 +58,6 @@ def kernel_input(values: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray
     """`values` as a writable C-ordered array: any other layout would compile anew."""
     array = np.asarray(values, dtype)
     return array if array.flags.carray else np.array(array, order="C")
-
-
-class _CompileNotice(event.Listener):
-    """Explains the pause of a first run."""
-
-    shown = False
-
-    def on_start(self, started: event.Event) -> None:
-        if not self.shown and started.data["dispatcher"].__module__.startswith("rankgym."):
-            self.shown = True
-            later = "later runs skip this" if _CACHE else "set NUMBA_CACHE_DIR to keep the result"
-            print(f"rankgym: compiling its solvers ({later})", file=sys.stderr, flush=True)
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
 
 
 @structref.register
@@ -161,7 +122,7 @@ def _borrowed(_, fields):  # type: ignore[no-untyped-def]
 
 @compiled
 def _box(fields: tuple) -> _Record:
-    return _construct(_borrowed(fields))
+    return _construct(_borrowed(fields))  # type: ignore[call-arg]
 
 
 def record(fields: Fields) -> Fields:

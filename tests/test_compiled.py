@@ -9,16 +9,27 @@ import rankgym
 PROGRAM = """
 import numpy as np
 from rankgym.solvers.rules import dot
-print(int(dot(np.ones(1), np.ones(1))))
+for kind in {kinds}:
+    assert dot(np.array([1, 2], kind), np.array([3, 4], kind)) == 11
+{then}
+print(1)
 """
 
 
-def run(cache):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
-    done = subprocess.run(
-        [sys.executable, "-c", PROGRAM], env=environment, capture_output=True, text=True
+def start(cache, kinds=("f8",), then=""):
+    return subprocess.Popen(
+        [sys.executable, "-c", PROGRAM.format(kinds=kinds, then=then)],
+        env=os.environ | {"NUMBA_CACHE_DIR": str(cache)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
     )
-    return done.stdout.strip(), "compiling" in done.stderr
+
+
+def run(cache, *arguments, **keywords):
+    """What the program printed, and whether it compiled."""
+    out, err = start(cache, *arguments, **keywords).communicate()
+    return out.strip() or err, "compiling" in err
 
 
 def test_the_first_run_says_that_it_compiles_and_a_change_in_what_it_imports_compiles_again():
@@ -32,3 +43,52 @@ def test_the_first_run_says_that_it_compiles_and_a_change_in_what_it_imports_com
 def test_it_runs_where_no_cache_can_be_written():
     Path("file").touch()
     assert run("file/cache") == ("1", True)
+
+
+def test_damaged_and_swapped_files_are_compiled_again():
+    kinds = "f8", "f4", "i8", "i4", "i2", "i1"
+    run("cache", kinds)
+    files = sorted(Path("cache").rglob("*.nbc"))
+    whole = [file.read_bytes() for file in files]
+    flipped = bytearray(whole[3])
+    flipped[len(flipped) // 3] ^= 1
+    damaged = b"", whole[1][:500], b"\x80garbage", flipped, whole[5], whole[4]
+    for file, content in zip(files, damaged, strict=True):
+        file.write_bytes(content)
+    assert [run("cache", kinds), run("cache", kinds)] == [("1", True), ("1", False)]
+    assert all(file.read_bytes() != bad for file, bad in zip(files, damaged, strict=True))
+
+
+def test_processes_that_fill_a_cold_cache_at_once_leave_it_whole():
+    kinds = "f8", "i4", "f4", "i8"
+    racers = [start("cache", kinds[first:] + kinds[:first]) for first in range(4)]
+    assert [racer.communicate()[0] for racer in racers] == ["1\n"] * 4
+    assert run("cache", kinds) == ("1", False)
+
+
+def test_it_carries_on_when_the_cache_turns_unwritable():
+    then = """
+import shutil
+shutil.rmtree("cache")
+open("cache", "w").close()
+assert dot(np.ones(2, "f4"), np.ones(2, "f4")) == 2
+"""
+    assert run("cache", then=then) == ("1", True)
+
+
+def test_other_peoples_numba_code_is_left_alone():
+    Path("theirs.py").write_text("import numba\ntwice = numba.njit(cache=True)(lambda x: 2 * x)\n")
+    then = """
+import numba, theirs
+assert numba.njit(eval("lambda x: x * x", {}))(3.0) == 9 and theirs.twice(2) == 4
+
+class Frozen(type(numba.config)):
+    def __setattr__(self, name, value):
+        raise AssertionError(name)
+
+numba.config.__class__ = Frozen
+import rankgym.solvers.simplex
+"""
+    run("cache")
+    assert run("cache", then=then) == ("1", False)
+    assert [file.parent.name != "compiled" for file in Path("cache").rglob("theirs*.nbi")] == [True]
