@@ -47,6 +47,17 @@ def real_data():
     return REAL_DATA
 
 
+MOVIELENS = os.environ.get("RANKGYM_TEST_MOVIELENS")
+MOVIELENS = MOVIELENS and Path(MOVIELENS).resolve()
+
+
+@pytest.fixture
+def real_movielens():
+    if not MOVIELENS:
+        pytest.skip("set RANKGYM_TEST_MOVIELENS to the folder ml-100k")
+    return MOVIELENS
+
+
 @pytest.fixture
 def cli(capsys):
     """Run a command line in this process: `status, out, err = cli("tasks")`."""

@@ -12,6 +12,7 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 
+from rankgym import __version__
 from rankgym.checks import existing_path
 from rankgym.storage import atomic_write
 
@@ -84,7 +85,11 @@ def _download(archive: Archive, folder: Path) -> None:
     import pooch
 
     downloader = pooch.HTTPDownloader(
-        progressbar=True, chunk_size=1 << 16, timeout=_CONNECT_AND_READ_SECONDS
+        progressbar=True,
+        chunk_size=1 << 16,
+        timeout=_CONNECT_AND_READ_SECONDS,
+        # Some hosts refuse the name that requests sends by default.
+        headers={"User-Agent": f"rankgym/{__version__}"},
     )
     pooch.get_logger().setLevel("WARNING")
     try:
@@ -92,6 +97,8 @@ def _download(archive: Archive, folder: Path) -> None:
         pooch.retrieve(archive.url, archive.sha256, archive.name, folder, downloader=downloader)
     except (OSError, ValueError) as error:
         cause = "wrong checksum" if "SHA256" in str(error) else type(error).__name__
+        if (response := getattr(error, "response", None)) is not None:
+            cause = f"HTTP {response.status_code} {response.reason}"
         raise OSError(
             f"could not download {archive.name} ({cause}). Get it from {archive.url} and save it "
             f"as {folder / archive.name}, or use KuaiRecSim, which needs no download"

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rankgym import __version__
 from rankgym.datasets import kuairec, lastfm, tv_audience
 from rankgym.datasets.download import Archive
 from rankgym.tasks.build import build_task
@@ -40,12 +41,13 @@ def tv_zip(arrays=ARRAYS):
 def server(monkeypatch):
     """A loopback host for the TV archive, which sends `body` under the whole archive's length."""
     whole = tv_zip()
-    host = SimpleNamespace(body=whole, whole=whole, requests=0)
+    host = SimpleNamespace(body=whole, whole=whole, requests=0, status=200)
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             host.requests += 1
-            self.send_response(200)
+            host.agent = self.headers["User-Agent"]
+            self.send_response(host.status)
             self.send_header("Content-Length", str(len(whole)))
             self.end_headers()
             self.wfile.write(host.body)
@@ -78,6 +80,13 @@ def test_an_interrupted_or_corrupt_download_leaves_no_bad_cache(server, damage):
     assert [path.name for path in Path("cache").iterdir() if path.suffix != ".lock"] == []
     server.body = server.whole
     assert (tv_audience.load().splits["test"].scores == ARRAYS["test"].ravel()).all()
+
+
+@pytest.mark.parametrize("status", [403, 404, 503])
+def test_a_download_names_us_and_a_refusal_shows_its_status(server, cli, status):
+    server.status = status
+    assert f"(HTTP {status} " in cli("fetch", "TvAudience")[2]
+    assert server.agent == f"rankgym/{__version__}"
 
 
 def test_eight_processes_on_a_cold_cache_share_one_download(server):
