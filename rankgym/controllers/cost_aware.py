@@ -36,9 +36,14 @@ class CostAware(Predictive):
         size = self.params["forecasts"] * max(self.problem.horizon, self.problem.n_constraints)
         check_limit("cells", size, "forecasts x steps, or x constraints")
 
+    def check_learned(self) -> None:
+        super().check_learned()
+        if not isinstance(self.learned.get("plan_gap", 0.0), float):
+            raise ValueError("plan_gap must be a number")
+
     def learn(self, task: Task) -> dict[str, Any]:
         self._gap = 0.0
-        return super().learn(task) | {"plan_gap": self._gap}
+        return super().learn(task) | {"plan_gap": float(self._gap)}
 
     def forecasts(self, task: Task) -> np.ndarray:
         count = self.params["forecasts"]
@@ -69,7 +74,9 @@ class CostAware(Predictive):
         drawn, sequences = np.unique(rows, return_inverse=True)
         slots = np.arange(problem.horizon) * n_slots // problem.horizon
         if len(drawn) * problem.n_constraints > _JOINT_CELLS:
-            self._gap = np.inf  # The sequences follow the train plan, with no bound on the loss.
+            self._gap = float(
+                "inf"
+            )  # The sequences follow the train plan, with no bound on the loss.
             return np.array([pooled.of(each).outcome(slots, n_slots)[1] for each in rows])
         lists = select(task.lists("train"), drawn)
         case = problem.rules, lists, sequences, problem.rules.amounts, problem.rules.cost

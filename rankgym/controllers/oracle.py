@@ -10,7 +10,7 @@ from rankgym.policies.protocol import Lottery
 from rankgym.progress import progress
 from rankgym.situations.situation import Situation
 from rankgym.solvers.lists import request_at
-from rankgym.solvers.members import write_members
+from rankgym.solvers.members import put_best_first, write_members
 from rankgym.solvers.plan import Plan
 from rankgym.tasks.task import Task
 from rankgym.world.episodes import Episode
@@ -49,7 +49,8 @@ class Oracle(Hindsight):
         rankings = np.empty((len(prices), self.problem.n_items), np.int64)
         chances, need = np.empty(len(prices)), due[step] - situation.exposure[0]
         candidates = request_at(plan.lists, places[step], self.problem.n_items)
-        write_members(rules, candidates, need, rules.cost, prices, probabilities, rankings, chances)
+        write_members(rules, candidates, prices, probabilities, rankings, chances)
+        put_best_first(rules, candidates, need, rules.cost, rankings, chances)
         # In a season, other groups than planned may have left.
         last = np.argsort(situation.relevance[0, rankings] == -np.inf, kind="stable")
         return Lottery(

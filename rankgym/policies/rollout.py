@@ -9,6 +9,7 @@ import numpy as np
 
 from rankgym.policies.actions import ActionForm, as_action
 from rankgym.policies.protocol import Policy
+from rankgym.progress import progress
 from rankgym.tasks.task import Task
 from rankgym.world.dynamics import Dynamics, pick
 from rankgym.world.episodes import Episode
@@ -61,7 +62,7 @@ def record(dynamics: Dynamics, step: Stepper, trace: bool) -> list[Played]:
     utility = np.empty((max(lengths), len(lengths)))
     exposure = np.empty((max(lengths) if trace else 0, *world.exposure.shape))
     prices = np.full(exposure.shape, np.nan)
-    for index in range(max(lengths)):
+    for index in progress(range(max(lengths)), "playing", "step"):
         step_prices = step(dynamics)
         utility[index] = world.payments[UTILITY]
         if trace:

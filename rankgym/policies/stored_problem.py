@@ -49,7 +49,8 @@ def problem_from(parts: dict[str, Any]) -> Problem:
 
     weights = _weights(parts["weights"], m, None if flags["listed"] else n)
     items: Any = parts.get("items")
-    items = json.loads(items.tobytes()) if isinstance(items, np.ndarray) else items
+    if isinstance(items, np.ndarray):
+        items = json.loads(items.reshape(len(items)).tobytes())
     if (memberships := parts.get("item_memberships")) is not None:
         check_array("item_memberships", memberships, (len(items),), -1, weights.shape[1] - 1)
         arrays["item_memberships"] = memberships.astype(np.int32)
@@ -60,7 +61,8 @@ def problem_from(parts: dict[str, Any]) -> Problem:
     if "calendar" in parts:
         arrays["calendar"] = Calendar(*parts["calendar"])
         arrays["traffic"] = check_array("traffic", parts["traffic"], (None,), 0, 1)
-        check_count("the length of traffic", len(arrays["traffic"]), least=2)
+        if len(arrays["traffic"]) < 2 or (np.diff(arrays["traffic"]) < 0).any():
+            raise ValueError("traffic must be a rising curve")
     return Problem(
         weights=weights,
         horizon=int(parts["horizon"]),

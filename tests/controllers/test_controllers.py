@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import gymnasium as gym
@@ -247,3 +248,17 @@ def test_constant_scores_one_item_and_one_step(shape, value):
         assert table["utility"][0] == pytest.approx(utility)
         assert table["regret"][0] == pytest.approx(10 * table["violation"][0], abs=1e-9)
         assert table["violation"][0] == 0 or name not in ("myopic", "lookahead", "oracle")
+
+
+@settings(max_examples=30)
+@given(truth.cases((5, 40), (33, 60)))
+def test_myopic_matches_scipys_lp_with_many_constraints_at_stake(case):
+    problem, contexts = case
+    weights = (
+        problem.weights + np.eye(problem.n_items)[np.arange(len(problem.cost)) % problem.n_items]
+    )
+    problem = dataclasses.replace(problem, weights=weights, targets=np.abs(problem.targets) + 0.05)
+    env = case_env(problem, contexts.astype(np.float32), action="matrix")
+    assume(env)
+    best = truth.lp_value(problem, contexts, problem.targets)
+    assert play(controllers.make("myopic", env), env)[1] == pytest.approx(best, rel=1e-6, abs=1e-4)

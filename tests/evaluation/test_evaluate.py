@@ -110,3 +110,23 @@ def test_inspection_knows_what_can_be_met_together():
     assert found.groups["price"][0] == pytest.approx((found.utility - nudged) / 0.001, rel=1e-3)
     curve = utility_by_target_size(task, "train")
     assert list(curve["feasible"]) == list(32 * curve["scale"] <= 24 * 1.5)
+
+
+@pytest.mark.parametrize(
+    ("positions", "cutoff", "places"),
+    [([1, 50, 60], 2, [1]), ([3, 1, 9], 3, [3, 1]), ([2, 0, 1], None, [3, 1, 2])],
+)
+def test_logged_takes_positions_at_face_value(positions, cutoff, places):
+    env = small_env(data=log(positions), groups=[[0]], targets=5, cutoff=cutoff)
+    row = rankgym.evaluate(controllers.make("logged", env), env, 1).iloc[0]
+    utility = sum((1 - item / 4) / np.log2(place + 1) for item, place in enumerate(places))
+    assert [row["utility"], row["violation"]] == pytest.approx([2 * utility, 5 - 2 / places[0]])
+
+
+@pytest.mark.parametrize(
+    ("positions", "cause"),
+    [([1, 50, 60], "position 60"), ([1, 1.5, 2], "not whole"), ([1, 1, 2], "one position")],
+)
+def test_logged_refuses_positions_that_it_cannot_score(positions, cause):
+    with pytest.raises(ValueError, match=cause):
+        controllers.make("logged", small_env(data=log(positions), groups=[[0]], targets=5))

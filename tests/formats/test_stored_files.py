@@ -12,7 +12,16 @@ FORMAT_1 = Path(__file__).parent / "1"
 
 
 @pytest.mark.parametrize(
-    ("name", "exposure"), [("lookahead", [22.4, 26.816667]), ("cost-aware", [23.433333, 27.566667])]
+    ("name", "exposure"),
+    [
+        ("lookahead", [22.4, 26.816667]),
+        ("cost-aware", [23.433333, 27.566667]),
+        ("stationary", [24.316667, 27.716667]),
+        ("predictive", [23.05, 26.616667]),
+        ("proportional", [23.45, 27.366667]),
+        ("myopic", [22.916667, 27.016667]),
+        ("fixed-price", [22.083333, 29.883333]),
+    ],
 )
 def test_a_controller_saved_in_mid_period_finishes_it(name, exposure):
     ranker = rankgym.load_controller(FORMAT_1 / f"{name}.npz")

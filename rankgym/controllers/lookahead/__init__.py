@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rankgym.checks import check_choice, check_number
+from rankgym.checks import check_array, check_choice, check_number
 from rankgym.compiled import compiled, record
 from rankgym.controllers.lookahead.drift import DRIFT_MEMORY, estimate_shift, note_exposure
 from rankgym.controllers.lookahead.forecast import Forecast, learn_forecast
@@ -35,6 +35,12 @@ class Lookahead(Controller):
         check_number("margin", self.params["margin"])
         check_number("evidence", self.params["evidence"])
         check_choice("use_dev", self.params["use_dev"], (True, False))
+
+    def check_learned(self) -> None:
+        m, (slots, *_, knots) = self.problem.n_constraints, self.learned["to_come"].shape
+        shapes = [(m,), (m,), (m,), (m, knots), (slots, m, m, knots), (slots, m, 2)]
+        for name, shape in zip(Forecast._fields, shapes, strict=True):
+            self.learned[name] = check_array(name, self.learned[name], shape)
 
     def learn(self, task: Task) -> dict[str, np.ndarray]:
         splits = ("train", "dev") if self.params["use_dev"] else ("train",)

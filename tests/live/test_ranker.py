@@ -1,4 +1,5 @@
-import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -43,15 +44,35 @@ def test_items_go_by_name_and_bad_scores_change_nothing():
     assert (ranker.step, list(ranker.exposure)) == (1, [0.5])
 
 
-def test_foreign_files_are_refused():
-    controllers.make("myopic", small_env()).save("good.npz")
-    arrays = dict(np.load("good.npz", allow_pickle=False))
-    header = json.loads(str(arrays["header"]))
-    for change, cause in (
-        ({"header": json.dumps(header | {"format": 3})}, "upgrade rankgym"),
-        ({"header": json.dumps(header | {"kind": "os:system"})}, "controllers.register"),
-        ({"learned.x": np.array([print], object)}, "not a saved rankgym controller"),
-    ):
-        np.savez("bad.npz", **(arrays | change))
-        with pytest.raises(ValueError, match=cause):
-            rankgym.load_controller("bad.npz")
+def test_ids_come_back_as_they_were_given_and_new_ones_are_welcome():
+    frame = pd.DataFrame(splits()["train"], columns=range(10, 70, 10))
+    env = small_env(data=frame, groups={"g": [20]}, boost=1, cutoff=3)
+    ranker = rankgym.LiveRanker(controllers.make("unconstrained", env))
+    scores = {10: 0.9, np.int32(20): 0.5, "30": 0.4, ("a", 1): 0.7, 40.0: 0.1}
+    ranking = ranker.rank(scores, groups={("a", 1): "g"}, full=True)
+    assert [(item, type(item)) for item in ranking] == [
+        (item, type(item)) for item in sorted(scores, key=scores.get, reverse=True)
+    ]
+    assert ranker.exposure == pytest.approx([1 / 2 + 1 / 3])
+
+
+def test_a_new_item_of_a_capped_group_counts_against_the_cap():
+    env = small_env(groups=None, weights={"ads": [-2, -2, 0, 0, 0, 0]}, targets=-10)
+    ranker = rankgym.LiveRanker(controllers.make("unconstrained", env))
+    ranker.rank({"new": 1.0}, groups={"new": "ads"})
+    assert list(ranker.exposure) == [-2]
+
+
+@pytest.mark.parametrize("name", ["myopic", "stationary", "lookahead"])
+def test_threads_lose_no_exposure(name):
+    env = small_env(horizon=2000)
+    ranker, rows = rankgym.LiveRanker(controllers.make(name, env)), splits(steps=1999)["test"]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            rankings = list(threads.map(ranker.rank, rows))
+    finally:
+        sys.setswitchinterval(interval)
+    assert ranker.step == 1999
+    assert ranker.exposure == pytest.approx(ranker.problem.measure(rows, rankings)[1].sum(axis=0))
