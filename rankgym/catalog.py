@@ -77,6 +77,13 @@ TASKS = {
     "Traffic": NamedTask(
         "traffic", "Simulated: 12 sellers with daily promises", "a day x 50", cutoff=10,
         keywords={"period": "day", "exposure": "impressions", "targets": TRAFFIC_PROMISES}),
+    "Clicks": NamedTask(
+        "clicks", "Simulated: a biased estimate, and targets in clicks", "300 x 30",
+        (tuple(range(5)), tuple(range(5, 10))), temporal=True, cutoff=10,
+        keywords={"progress": "clicks", "boost": 2.0}),
+    "Retention": NamedTask(
+        "retention", "Simulated: providers leave if they are shown too little", "6 x 50 x 24",
+        temporal=True, cutoff=5, keywords={"season": 6, "share": 0.13}),
 }
 # fmt: on
 

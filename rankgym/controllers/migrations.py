@@ -19,7 +19,8 @@ def from_format_1(cls: Any, stored: Stored) -> Stored:
         if extras:
             extras["state"] = _ascent_memory(stored)
     elif issubclass(cls, Proportional) and extras:
-        extras["state"] = extras["state"][:, -1:]  # The gain came after the last prices.
+        m = stored.problem.n_constraints  # The gain came after the last prices.
+        extras["state"] = check_array("the memory", extras["state"], (1, m + 1))[:, m:]
     return stored._replace(learned=learned, extras=extras, format=FORMAT)
 
 

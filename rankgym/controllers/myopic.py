@@ -24,9 +24,10 @@ class Myopic(Controller):
         rules, (count, m) = self.problem.rules, situation.targets.shape
         shape = count, min(m, MANY_CONSTRAINTS) + 1
         rankings = np.empty((*shape, situation.relevance.shape[1]), np.int64)
-        lottery = Lottery(rankings, np.zeros(shape), np.zeros((count, m)))
-        if _solve(rules, situation, *lottery):
-            for row in np.flatnonzero(~lottery.probabilities.any(axis=1)).tolist():
+        chances, prices = np.zeros(shape), np.zeros((count, m))
+        lottery = Lottery(rankings, chances, prices)
+        if _solve(rules, situation, rankings, chances, prices):
+            for row in np.flatnonzero(~chances.any(axis=1)).tolist():
                 lottery = _solve_as_one_lp(rules, situation, row, lottery)
         return lottery
 

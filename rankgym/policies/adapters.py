@@ -10,6 +10,7 @@ from rankgym.compiled import compiled
 from rankgym.policies.protocol import Adapter
 from rankgym.problem import Problem
 from rankgym.situations.situation import Situation
+from rankgym.solvers.rules import Rules
 from rankgym.tasks.task import Task
 
 Params = dict[str, Any]
@@ -32,7 +33,7 @@ class ClickCorrection(NamedTuple):
     def first_memory(self) -> np.ndarray:
         return np.zeros(3 * self.capacity)
 
-    def adapt(self, situation: Situation, memory: np.ndarray) -> None:
+    def adapt(self, rules: Rules, situation: Situation, memory: np.ndarray) -> None:
         _correct(self.prior, self.optimism, situation, memory)
 
 
@@ -87,7 +88,7 @@ class SeasonGoals(NamedTuple):
     def first_memory(self) -> np.ndarray:
         return np.zeros(0)
 
-    def adapt(self, situation: Situation, memory: np.ndarray) -> None:
+    def adapt(self, rules: Rules, situation: Situation, memory: np.ndarray) -> None:
         wanted = situation.present & (situation.period[:, None] < self.periods - 1)
         situation.cost[:] = self.cost * wanted
         situation.targets[:] *= (1 + self.spare) * wanted
@@ -117,7 +118,7 @@ def adapter_candidates(task: Task, params: Params) -> list[list[Params]]:
 
     grids = []
     if task.problem.clicks and params.get("correction"):
-        grids.append(grid(prior=[8, 2, 4, 16, 32, 64], optimism=[0.5, 0, 1]))
+        grids.append(grid(prior=[4, 1, 2, 8, 16, 64], optimism=[0.5, 0, 1]))
     if task.problem.season and "spare" in params:
         unit = task.price_unit.max()
         costs = [float(f"{times * unit:.3g}") for times in (30, 1, 3, 10, 100)]

@@ -118,7 +118,7 @@ class Controller:
         own, *others = parts = [memory[:, place].copy() for place in self.memory_places]
         own[situation.step == 0] = self._blank_memory[self.memory_places[0]]
         for adapter, part in zip(self.adapters, others, strict=True):
-            adapter.adapt(situation, part)
+            adapter.adapt(self.problem.rules, situation, part)
         decision = self.decide(situation, own)
         np.concatenate(parts, axis=1, out=memory)
         return decision

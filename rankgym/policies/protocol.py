@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from rankgym.situations.situation import Situation
+from rankgym.solvers.rules import Rules
 
 
 class Prices(NamedTuple):
@@ -62,4 +63,4 @@ class Adapter(Protocol):
 
     def first_memory(self) -> np.ndarray: ...
 
-    def adapt(self, situation: Situation, memory: np.ndarray) -> None: ...
+    def adapt(self, rules: Rules, situation: Situation, memory: np.ndarray) -> None: ...

@@ -81,5 +81,8 @@ def _weights(stored: Any, m: int, columns: int | None) -> Any:
 
     values, rows, places, width = stored
     check_limit("items", width, "the weights' columns")
-    values = check_array("weights", values, (None,))
+    values, rows, places = (
+        check_array("weights", each, (None,)) for each in (values, rows, places)
+    )
+    rows, places = rows.astype(np.int64), places.astype(np.int64)
     return sparse.csc_array((values, (rows, places)), shape=(m, columns or width))

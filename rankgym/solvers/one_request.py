@@ -77,7 +77,9 @@ def _solve(
 def _take_apart(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pages `(members, positions)` and chances that mix to `matrix` (Birkhoff's algorithm)."""
     (shown,) = np.nonzero(matrix.sum(axis=1) > _ROUNDING)
-    left, mass, pages, chances = matrix[shown].T.copy(), 1.0, [], []
+    left, mass = matrix[shown].T.copy(), 1.0
+    pages: list[np.ndarray] = []
+    chances: list[float] = []
     while mass > 100 * _ROUNDING and len(pages) < left.size:
         # A candidate whose chances left add up to all the mass left must be on every page.
         room = mass - left.sum(axis=0)
