@@ -60,7 +60,7 @@ class _KernelFiles(NullCache):
 
     def _path(self, signature: tuple, context: Any) -> Path:
         processor = context.codegen().magic_tuple()
-        key = repr((self.source_hash, _TOOLS, processor, [_spelled(kind) for kind in signature]))
+        key = repr((self.source_hash, _TOOLS, processor, [spelled(kind) for kind in signature]))
         return _FOLDER / f"{self.name}-{hashlib.sha256(key.encode()).hexdigest()[:20]}.nbc"
 
 
@@ -69,10 +69,10 @@ def _checksum(path: Path, content: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + content).hexdigest().encode()
 
 
-def _spelled(kind: Any) -> str:
+def spelled(kind: Any) -> str:
     """A type in full: numba's own name for a named tuple leaves out its module and fields."""
     if isinstance(kind, numba.types.BaseNamedTuple):
-        parts = [_spelled(part) for part in kind]  # type: ignore[attr-defined]
+        parts = [spelled(part) for part in kind]  # type: ignore[attr-defined]
         return f"{kind.instance_class}{kind.fields}({', '.join(parts)})"  # type: ignore[attr-defined]
     return str(kind)
 
