@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -12,14 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from rankgym.kernel_cache import keep_on_disk
+from rankgym.linking import link_calls
 from rankgym.records import record
 
-__all__ = ["compiled", "inlined", "kernel_input", "record", "unlocked"]
+__all__ = ["compiled", "inlined", "kernel_input", "linked", "record", "unlocked"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^from (rankgym\S*) import", re.MULTILINE)
 _KERNELS = re.compile(rb"^from rankgym.compiled import", re.MULTILINE)
+_MACHINERY = __name__, link_calls.__module__, record.__module__
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -31,27 +33,62 @@ def _source_hash(module: str) -> str:
     """
     path = _PACKAGE.parent.joinpath(*module.split("."))
     source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
-    if module not in (__name__, record.__module__) and not _KERNELS.search(source):
+    if module not in _MACHINERY and not _KERNELS.search(source):
         return ""
     imported = "".join(_source_hash(name.decode()) for name in _IMPORT.findall(source))
     return hashlib.sha256(source + imported.encode()).hexdigest()[:16]
 
 
-def compiled(function: Function, **options: Any) -> Function:
-    """Compile `function` on its first call, and keep the machine code for later runs."""
-    kernel = numba.njit(**_OPTIONS, **options)(function)
-    keep_on_disk(kernel, _source_hash(function.__module__))
-    return cast(Function, kernel)
+def _kernel(function: Callable[..., Any], **options: Any) -> Any:
+    kernel = numba.njit(**_OPTIONS | options)(function)
+    keep_on_disk(kernel, _source_hash(function.__module__) + repr(options))
+    return kernel
 
 
-def inlined(function: Function) -> Function:
-    """`compiled`, for a helper so small that calling it would cost as much as running it."""
-    return compiled(function, forceinline=True)
+def compiled(function: Function) -> Function:
+    """A kernel that Python calls. It is compiled on its first call, and kept for later runs."""
+    return cast(Function, _kernel(function))
 
 
 def unlocked(function: Function) -> Function:
     """`compiled`, for a kernel that threads run side by side."""
-    return compiled(function, nogil=True)
+    return cast(Function, _kernel(function, nogil=True))
+
+
+def inlined(function: Function) -> Function:
+    """A small helper of kernels, whose code becomes part of theirs."""
+    helper: Any = _helper(function)
+    helper.kernel = _kernel(function, forceinline=True, no_cpython_wrapper=True)
+    helper._numba_type_ = numba.typeof(helper.kernel)
+    return cast(Function, helper)
+
+
+def linked(function: Function) -> Function:
+    """A large helper of kernels, whose code stays apart from theirs, so that they compile quickly.
+
+    It must raise nothing and call nothing that does: an exception would only be printed.
+    """
+    helper = _helper(function)
+    link_calls(helper, _kernel(function, no_cfunc_wrapper=False, no_cpython_wrapper=True))
+    return cast(Function, helper)
+
+
+def _helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A way in from Python takes long to compile, so a helper gets one only if Python calls it."""
+
+    @wraps(function)
+    def helper(*arguments: Any) -> Any:
+        return entry()(*arguments)
+
+    @cache
+    def entry() -> Any:
+        def call(*arguments: Any) -> Any:
+            return helper(*arguments)
+
+        call.__module__, call.__name__ = function.__module__, function.__name__
+        return _kernel(call)
+
+    return helper
 
 
 def kernel_input(values: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:

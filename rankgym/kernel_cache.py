@@ -13,6 +13,7 @@ import os
 import pickle
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -30,6 +31,8 @@ from rankgym.storage import write_bytes
 _ROOT = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rankgym")
 _FOLDER = Path(_ROOT, "compiled").absolute()
 _TOOLS = sys.implementation.cache_tag, numba.__version__, np.__version__
+# For each symbol that kernels call one another by: a function and arguments that define it.
+LINKS: dict[str, tuple[Callable[..., Any], tuple]] = {}
 
 
 def keep_on_disk(kernel: Any, source_hash: str) -> None:
@@ -47,14 +50,19 @@ class _KernelFiles(NullCache):
         with suppress(Exception):  # Whatever is wrong with the file, compiling again mends it.
             checksum, _, content = path.read_bytes().partition(b"\n")
             if checksum == _checksum(path, content):
-                return CompileResult._rebuild(context, *pickle.loads(content))
+                links, code = pickle.loads(content)
+                for define, arguments in links:
+                    define(*arguments)
+                return CompileResult._rebuild(context, *pickle.loads(code))
         _explain_the_pause()
         return None
 
     def save_overload(self, signature: tuple, result: Any) -> None:
         if result.library.has_dynamic_globals:  # Its code holds addresses in this process.
             return
-        path, content = self._path(signature, result.target_context), dumps(result._reduce())
+        path, code = self._path(signature, result.target_context), dumps(result._reduce())
+        links = [link for symbol, link in LINKS.items() if symbol.encode() in code]
+        content = dumps((links, code))
         with suppress(OSError):
             write_bytes(path, _checksum(path, content) + b"\n" + content)
 

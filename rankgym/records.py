@@ -71,7 +71,9 @@ def _write(value: Any, words: list[int]) -> Any:
     if isinstance(value, _Record):
         words.append(value._address)
         return value._numba_type_
-    words.append(np.float64(value).view(np.int64) if isinstance(value, float) else value.__index__())
+    words.append(
+        np.float64(value).view(np.int64) if isinstance(value, float) else value.__index__()
+    )
     return type(value)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rankgym.compiled import compiled, unlocked
+from rankgym.compiled import linked, unlocked
 from rankgym.policies.controller import Controller
 from rankgym.policies.protocol import Lottery
 from rankgym.situations.situation import Situation, candidates_of, share_done, write_need
@@ -73,7 +73,7 @@ def _solve_as_one_lp(rules: Rules, situation: Situation, row: int, lottery: Any)
     return Lottery(rankings, probabilities, lottery.prices)
 
 
-@compiled
+@linked
 def _narrowed(
     rules: Rules, situation: Situation, row: int
 ) -> tuple[Candidates, np.ndarray, np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankgym.compiled import compiled, kernel_input
+from rankgym.compiled import compiled, kernel_input, linked
 from rankgym.situations.layout import Layout, read_part
 from rankgym.situations.situation import Situation, share_done, target_size
 from rankgym.solvers.rules import Rules
@@ -59,7 +59,7 @@ class FlatEncoding:
         return _unpack(self.rules, kernel_input(observations, np.float32), situation)
 
 
-@compiled
+@linked
 def pack(rules: Rules, situation: Situation, paced: bool, observations: np.ndarray) -> None:
     """Write the entries that every problem has, and if `paced` the last m.
 
@@ -83,7 +83,7 @@ def pack(rules: Rules, situation: Situation, paced: bool, observations: np.ndarr
             exposure[row, j] = observations[row, n + j] * size
 
 
-@compiled
+@linked
 def _write_pace(rules: Rules, situation: Situation, row: int, pace: np.ndarray) -> None:
     """How much faster than an even pace each constraint must go from here: 0 is on course."""
     share_left = max(1 - share_done(rules, situation, row, 0.0), 1 / rules.horizon)

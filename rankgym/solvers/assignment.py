@@ -6,14 +6,14 @@ rent are greatest. All positions past the cutoff count as one, which holds many 
 
 import numpy as np
 
-from rankgym.compiled import compiled
+from rankgym.compiled import linked
 from rankgym.solvers.rules import Rules
 
 _FREE = -1
 _ROUNDING = 1e-14
 
 
-@compiled
+@linked
 def solve_assignment(rules: Rules, gain: np.ndarray, bonus: np.ndarray, items: np.ndarray) -> None:
     """Reorder `items` into the best ranking. The closer they start, the less there is to do."""
     count = len(items)
@@ -22,13 +22,13 @@ def solve_assignment(rules: Rules, gain: np.ndarray, bonus: np.ndarray, items: n
     reads, views = rules.utility_weights[:width], rules.exposure_weights[:width]
     _swap_neighbours(reads, views, gain, bonus, items)
 
-    floats, integers = np.zeros((6, count)), np.empty((4, count), np.int64)
+    floats, integers = np.empty((6, count)), np.empty((4, count), np.int64)
     gains, bonuses, rent = floats[0], floats[1], floats[2, :width]
     originals, homes, tenants = integers[0], integers[1], integers[2]
     largest = 0.0
     for index in range(count):
         item = originals[index] = items[index]
-        gains[index], bonuses[index] = gain[item], bonus[item]
+        gains[index], bonuses[index], floats[2, index] = gain[item], bonus[item], 0.0
         largest = max(largest, abs(gain[item]) * reads[0] + abs(bonus[item]) * views[0])
     for at in range(width - 2, -1, -1):
         rent[at] = rent[at + 1] + 0.5 * (
@@ -62,7 +62,7 @@ def solve_assignment(rules: Rules, gain: np.ndarray, bonus: np.ndarray, items: n
             unshown += 1
 
 
-@compiled
+@linked
 def _swap_neighbours(
     reads: np.ndarray, views: np.ndarray, gain: np.ndarray, bonus: np.ndarray, items: np.ndarray
 ) -> None:
@@ -80,7 +80,7 @@ def _swap_neighbours(
         items[place] = item
 
 
-@compiled
+@linked
 def _augment(
     reads: np.ndarray,
     views: np.ndarray,

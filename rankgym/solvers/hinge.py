@@ -7,7 +7,7 @@ upper bound, so the gap to the mix's true value certifies the answer whatever th
 
 import numpy as np
 
-from rankgym.compiled import compiled, unlocked
+from rankgym.compiled import inlined, linked, unlocked
 from rankgym.solvers.lists import NO_GROUP, Lists
 from rankgym.solvers.response import respond_in_total
 from rankgym.solvers.rules import Rules, assign, dot, hinge
@@ -79,7 +79,7 @@ def solve_hinge(
     return member_prices, levels, max(gap, 0.0)
 
 
-@compiled
+@linked
 def row_units(rules: Rules, lists: Lists, m: int) -> np.ndarray:
     """The size of each constraint's exposure in one step, to keep an LP's numbers near one."""
     units, largest = np.zeros(m), 0.0 if rules.impact else 1.0
@@ -99,12 +99,12 @@ def row_units(rules: Rules, lists: Lists, m: int) -> np.ndarray:
     return units
 
 
-@compiled
+@inlined
 def _price(dual: float, unit: float, cost: float) -> float:
     return min(max(-dual / unit, 0.0), cost)
 
 
-@compiled
+@inlined
 def _asked_at(duals: np.ndarray, units: np.ndarray, cost: np.ndarray, asked: np.ndarray) -> bool:
     same = True
     for row in range(len(cost)):
@@ -112,7 +112,7 @@ def _asked_at(duals: np.ndarray, units: np.ndarray, cost: np.ndarray, asked: np.
     return same
 
 
-@compiled
+@linked
 def _mix(
     gains: np.ndarray,
     exposures: np.ndarray,
@@ -135,7 +135,7 @@ def _mix(
     return utility
 
 
-@compiled
+@inlined
 def _keep_probabilities(basis: np.ndarray, levels: np.ndarray) -> None:
     mass = 0.0
     for member in range(len(basis)):
@@ -146,7 +146,7 @@ def _keep_probabilities(basis: np.ndarray, levels: np.ndarray) -> None:
         levels[member] /= mass
 
 
-@compiled
+@linked
 def _drop_columns(
     columns: np.ndarray,
     gains: np.ndarray,

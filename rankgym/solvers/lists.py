@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import compiled, inlined
+from rankgym.compiled import inlined, linked
 from rankgym.limits import check_limit
 
 NO_GROUP = -1
@@ -71,7 +71,7 @@ def request_at(lists: Lists, row: int, width: int) -> Candidates:
     return _gather(scores, lists.kinds[lists.begins[row] :], lists.groups, lists.weights, width)
 
 
-@compiled
+@linked
 def _gather(
     scores: np.ndarray, kinds: np.ndarray, groups: np.ndarray, weights: np.ndarray, width: int
 ) -> Candidates:
@@ -94,7 +94,7 @@ def row_of(relevance: np.ndarray, groups: np.ndarray, weights: np.ndarray, row: 
     return Candidates(relevance[row], groups[table], weights[table])
 
 
-@compiled
+@linked
 def without_groups(candidates: Candidates, present: np.ndarray) -> Candidates:
     """The candidates, with those of the groups that are not `present` unavailable."""
     relevance, groups = np.empty(len(candidates.relevance)), candidates.groups

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankgym.compiled import compiled
+from rankgym.compiled import compiled, linked
 from rankgym.solvers.lists import Candidates
 from rankgym.solvers.ranking import best_ranking
 from rankgym.solvers.rules import Rules, hinge, measure
@@ -27,7 +27,7 @@ def write_members(
                 rankings[member, position] = position
 
 
-@compiled
+@linked
 def put_best_first(
     rules: Rules,
     candidates: Candidates,

@@ -6,14 +6,14 @@ how many items of each list are placed is exact.
 
 import numpy as np
 
-from rankgym.compiled import compiled
-from rankgym.solvers.rules import Rules
+from rankgym.compiled import linked
+from rankgym.solvers.rules import Rules, fill
 
 _MOST_LISTS = 8
 _SIZE, _START, _STRIDE, _PLACED = range(4)
 
 
-@compiled
+@linked
 def merge_if_cheap(
     rules: Rules, gain: np.ndarray, bonus: np.ndarray, rate: np.ndarray, items: np.ndarray
 ) -> bool:
@@ -22,9 +22,8 @@ def merge_if_cheap(
     `rate[item]` is the item's price per unit of progress, which names its list.
     """
     count = len(items)
-    scratch = np.zeros(2 * count + 4 * _MOST_LISTS, np.int64)
-    homes, members = scratch[:count], scratch[count : 2 * count]
-    lists = scratch[2 * count :].reshape(_MOST_LISTS, 4)
+    scratch = np.empty((2 + _MOST_LISTS, max(count, 4)), np.int64)
+    homes, members, lists = scratch[0], scratch[1], scratch[2:]
     n_lists = 0
     for place in range(count):
         home = 0
@@ -34,6 +33,8 @@ def merge_if_cheap(
             return False
         if home == n_lists:
             members[home] = items[place]
+            for column in range(4):
+                lists[home, column] = 0
             n_lists += 1
         homes[place] = home
         lists[home, _SIZE] += 1
@@ -60,12 +61,13 @@ def merge_if_cheap(
         members[lists[home, _START] + lists[home, _PLACED]] = items[place]
         lists[home, _PLACED] += 1
     lists = lists[:n_lists]
-    values = _fill(rules, gain, bonus, members, lists, main, n_states)
-    _trace_back(rules, gain, bonus, members, lists, main, values, items)
+    values = np.empty((n_states + 2, lists[main, _SIZE] + 1))
+    _fill(rules, gain, bonus, members, lists, main, values)
+    _trace_back(rules, gain, bonus, members, lists, main, values[:n_states], items)
     return True
 
 
-@compiled
+@linked
 def _fill(
     rules: Rules,
     gain: np.ndarray,
@@ -73,22 +75,24 @@ def _fill(
     members: np.ndarray,
     lists: np.ndarray,
     main: int,
-    n_states: int,
-) -> np.ndarray:
-    """`values[state, k]`: the best start with k main items, and the others as `state` counts."""
+    values: np.ndarray,
+) -> None:
+    """`values[state, k]`: the best start with k main items, and the others as `state` counts.
+
+    Its last two rows are scratch.
+    """
     utility_weights, exposure_weights = rules.utility_weights, rules.exposure_weights
-    size = lists[main, _SIZE]
-    values = np.full((n_states + 2, size + 1), -np.inf)
+    n_states, size = len(values) - 2, lists[main, _SIZE]
     main_gain, main_bonus = values[n_states], values[n_states + 1]
     for k in range(size):
         item = members[lists[main, _START] + k]
         main_gain[k], main_bonus[k] = gain[item], bonus[item]
-    values[0, 0] = 0.0
     for home in range(len(lists)):
         lists[home, _PLACED] = 0
     others = 0
     for state in range(n_states):
-        carry = state > 0
+        fill(values[state], -np.inf)
+        values[0, 0], carry = 0.0, state > 0
         for home in range(len(lists)):
             if carry and home != main:
                 carry = lists[home, _PLACED] == lists[home, _SIZE]
@@ -111,10 +115,9 @@ def _fill(
             earned = main_gain[k] * utility_weights[at] + main_bonus[k] * exposure_weights[at]
             best = max(values[state, k + 1], best + earned)
             values[state, k + 1] = best
-    return values[:n_states]
 
 
-@compiled
+@linked
 def _trace_back(
     rules: Rules,
     gain: np.ndarray,

@@ -4,7 +4,7 @@ import numpy as np
 
 from rankgym.compiled import compiled
 from rankgym.solvers.lists import NO_GROUP, UNPADDED, Lists, request_at
-from rankgym.solvers.rules import Rules, credit, sorted_sum
+from rankgym.solvers.rules import Rules, credit, measure, sorted_sum
 from rankgym.solvers.sorting import sort_descending
 
 
@@ -28,6 +28,16 @@ def add_natural_exposure(
                 size = truth[lists.begins[row] + order[place]] if rules.impact else 1.0
                 credit(groups, weights, order[place], size * shared / (stop - first), exposure)
             first = stop
+
+
+@compiled
+def write_sorted_exposure(rules: Rules, lists: Lists, exposure: np.ndarray) -> None:
+    """Write each request's `exposure`, with ties going to the lower slot."""
+    for row in range(len(exposure)):
+        candidates = request_at(lists, row, UNPADDED)
+        order = np.empty(len(candidates.relevance), np.int64)
+        sort_descending(candidates.relevance, order)
+        measure(rules, candidates, order, exposure[row])
 
 
 @compiled

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankgym.compiled import compiled, inlined, unlocked
+from rankgym.compiled import compiled, inlined, linked, unlocked
 from rankgym.solvers.assignment import solve_assignment
 from rankgym.solvers.lists import Candidates, row_of
 from rankgym.solvers.merge import merge_if_cheap
@@ -10,11 +10,18 @@ from rankgym.solvers.rules import Rules, item_prices, utility_scale
 from rankgym.solvers.sorting import select_top, sort_descending
 
 
-@compiled
+@inlined
 def best_ranking(
     rules: Rules, candidates: Candidates, prices: np.ndarray, ranking: np.ndarray
 ) -> None:
     """Write the best `ranking`. Items past the cutoff follow in no order, unavailable ones last."""
+    if not _rank(rules, candidates, prices, ranking):
+        raise ValueError("relevance or prices hold NaN or an infinite value")
+
+
+@linked
+def _rank(rules: Rules, candidates: Candidates, prices: np.ndarray, ranking: np.ndarray) -> bool:
+    """`best_ranking`. Returns whether the numbers allowed one."""
     relevance = candidates.relevance
     size = len(relevance)
     floats, integers = np.empty((5, size)), np.empty((2, size), np.int64)
@@ -37,7 +44,7 @@ def best_ranking(
         # Under so negative a price on impact, the less relevant of two like items may go first.
         inverted += impact & (_tilted(high, scale, price) < 0)
     if flawed:
-        raise ValueError("relevance or prices hold NaN or an infinite value")
+        return False
 
     count = _shortlist(rules, gain, bonus, keys, available, order, items, ranking)
     for index in range(count):
@@ -49,6 +56,7 @@ def best_ranking(
         count = _drop_dominated(rules, gain, bonus, keys, spare, ranking[:count])
     if inverted or not merge_if_cheap(rules, gain, bonus, rate, ranking[:count]):
         solve_assignment(rules, gain, bonus, ranking[:count])
+    return True
 
 
 @inlined
@@ -56,7 +64,7 @@ def _tilted(tilt: float, gain: float, bonus: float) -> float:
     return (1 - tilt) * gain + tilt * bonus
 
 
-@compiled
+@linked
 def _shortlist(
     rules: Rules,
     gain: np.ndarray,
@@ -102,7 +110,7 @@ def _shortlist(
     return count
 
 
-@compiled
+@linked
 def _drop_dominated(
     rules: Rules,
     gain: np.ndarray,

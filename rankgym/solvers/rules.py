@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import compiled, inlined
+from rankgym.compiled import compiled, inlined, linked
 from rankgym.solvers.lists import NO_GROUP, Candidates, row_of
 from rankgym.solvers.sorting import sort_descending
 
@@ -44,7 +44,7 @@ def find_tilts(utility_weights: np.ndarray, exposure_weights: np.ndarray) -> tup
     return (float(tilts.min()), float(tilts.max())) if tilts.size else (0.0, 0.0)
 
 
-@compiled
+@linked
 def sorted_sum(relevance: np.ndarray, position_weights: np.ndarray, depth: int) -> float:
     """The sum of relevance times `position_weights`, when ranking by relevance."""
     order = np.empty(len(relevance), np.int64)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from rankgym.compiled import compiled
+from rankgym.compiled import inlined, linked
 from rankgym.solvers.rules import dot
 
 _SMALLEST_PIVOT = 1e-10
 
 
-@compiled
+@linked
 def maximise(
     columns: np.ndarray,
     gains: np.ndarray,
@@ -58,7 +58,7 @@ def maximise(
         pivots += 1
 
 
-@compiled
+@inlined
 def is_basic(basis: np.ndarray, column: int) -> bool:
     found = False
     for member in basis:
@@ -66,7 +66,7 @@ def is_basic(basis: np.ndarray, column: int) -> bool:
     return found
 
 
-@compiled
+@inlined
 def _leaving_member(levels: np.ndarray, direction: np.ndarray) -> int:
     """Harris's ratio test: of the variables that reach zero about first, the largest pivot."""
     longest = np.inf

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankgym.compiled import compiled, inlined
+from rankgym.compiled import compiled, inlined, linked
 
 _SHORT = 64
 _CROWDED_BUCKET = 24
@@ -14,10 +14,13 @@ def sort_descending(keys: np.ndarray, order: np.ndarray) -> None:
     if len(keys) <= _SHORT:
         _sort_by_counting(keys, order)
     else:
-        _sort_by_buckets(keys, order)
+        wide = np.empty(len(keys))  # So that float32 keys need no second kernel.
+        for index in range(len(keys)):
+            wide[index] = keys[index]
+        _sort_by_buckets(wide, order)
 
 
-@compiled
+@linked
 def select_top(keys: np.ndarray, top: np.ndarray) -> None:
     """Write to `top` the first indices of the sorted order, without sorting the rest."""
     last = len(top) - 1
@@ -40,7 +43,7 @@ def _insert(keys: np.ndarray, order: np.ndarray, index: int, place: int) -> None
     order[place] = index
 
 
-@inlined
+@linked
 def _sort_by_counting(keys: np.ndarray, order: np.ndarray) -> None:
     """A key's place is the number of higher keys: quadratic, but vectorised and branch-free."""
     size = len(keys)
@@ -63,17 +66,18 @@ def _sort_by_counting(keys: np.ndarray, order: np.ndarray) -> None:
             order[slot] = index
 
 
-@compiled
+@linked
 def _sort_by_buckets(keys: np.ndarray, order: np.ndarray) -> None:
     """Spread the keys over buckets of equal width, split crowded ones again, then tidy up."""
     size = len(keys)
     members, buckets = np.empty(size, np.uint32), np.empty(size, np.uint32)
-    ends = np.empty(2 * size + 3, np.uint32)
+    ends, pending = np.empty(2 * size + 3, np.uint32), np.empty(size, np.uint32)
     for index in range(size):
         order[index] = index
-    pending = [(0, size)]
-    while pending:
-        start, stop = pending.pop()
+    pending[0], pending[1], waiting = 0, size, 2  # A stack of starts and stops.
+    while waiting:
+        waiting -= 2
+        start, stop = pending[waiting], pending[waiting + 1]
         span = order[start:stop]
         count = len(span)
         low, high = np.inf, -np.inf
@@ -90,13 +94,14 @@ def _sort_by_buckets(keys: np.ndarray, order: np.ndarray) -> None:
         for place in range(count):
             key = keys[members[place]]
             share = min(max((high - 0.5 * key) / (high - low), 0.0), 1.0)
-            buckets[place] = int(share * (last - 2)) + (key < np.inf) + (key == -np.inf)
+            buckets[place] = np.int64(share * (last - 2)) + (key < np.inf) + (key == -np.inf)
             ends[buckets[place] + 1] += 1
         filled = 0
         for bucket in range(last + 1):
-            crowd = int(ends[bucket + 1])
+            crowd = np.int64(ends[bucket + 1])
             if _CROWDED_BUCKET < crowd < count:
-                pending.append((start + filled, start + filled + crowd))
+                pending[waiting], pending[waiting + 1] = start + filled, start + filled + crowd
+                waiting += 2
             ends[bucket] = filled
             filled += crowd
         for place in range(count):

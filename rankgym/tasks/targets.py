@@ -7,8 +7,7 @@ import numpy as np
 from rankgym.catalog import NamedTask
 from rankgym.checks import listing
 from rankgym.problem import Problem
-from rankgym.solvers.natural import add_natural_exposure
-from rankgym.solvers.response import respond
+from rankgym.solvers.natural import add_natural_exposure, write_sorted_exposure
 from rankgym.tasks.constraints import per_constraint
 from rankgym.tasks.settings import GOALS, Settings
 from rankgym.tasks.task import Task
@@ -62,9 +61,10 @@ def with_named_targets(task: Task, named: NamedTask, width: int, horizon: int) -
     """A named task's own. `width` and `horizon` are the sizes of its whole data."""
     problem = task.problem
     if named.targets is None or problem.impact:
-        lists, no_prices = task.lists(named.boost_split), np.zeros(problem.n_constraints)
+        exposure = np.empty((len(task.requests[named.boost_split]), problem.n_constraints))
         # These were released with ties going to the lower index.
-        natural = respond(problem.rules, lists, no_prices)[1].mean(axis=0) * problem.horizon
+        write_sorted_exposure(problem.rules, task.lists(named.boost_split), exposure)
+        natural = exposure.mean(axis=0) * problem.horizon
         supply = usual_supply(task, named.boost_split) if named.equal_share else 0.0
         equal = named.equal_share * supply / problem.n_constraints
         return replace(problem, targets=np.array(named.boost) * natural + equal)

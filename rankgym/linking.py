@@ -1,0 +1,49 @@
+"""Calls from one kernel to another by a symbol's name, as between C libraries.
+
+numba copies a callee's code into each caller and optimises it again there, and again in each of
+that one's callers. A linked kernel is optimised once.
+"""
+
+import hashlib
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import extending, types
+from numba.core import cgutils
+
+from rankgym.kernel_cache import LINKS, spelled
+
+_KERNELS: dict[Callable[..., Any], Any] = {}
+
+
+def link_calls(function: Callable[..., Any], kernel: Any) -> None:
+    """Where kernels call `function`, let them call the C entry of the numba function `kernel`."""
+    _KERNELS[function] = kernel
+
+    @extending.type_callable(function)
+    def _(context: Any) -> Callable[..., Any]:
+        return wraps(function)(lambda *kinds: _link(function, kinds))
+
+    @extending.lower_builtin(function, types.VarArg(types.Any))
+    def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        returned = context.get_value_type(signature.return_type)
+        shape = ir.FunctionType(returned, [value.type for value in values])
+        symbol = _symbol(function, signature.args)
+        return builder.call(cgutils.get_or_insert_function(builder.module, shape, symbol), values)
+
+
+def _link(function: Callable[..., Any], kinds: tuple) -> Any:
+    """Compile or load the kernel for arguments of these types, and name it. Returns its type."""
+    kernel, symbol = _KERNELS[function], _symbol(function, kinds)
+    kernel.compile(kinds)
+    entry = types.CompileResultWAP(kernel.overloads[kinds])
+    binding.add_symbol(symbol, entry.__wrapper_address__())
+    LINKS[symbol] = _link, (function, kinds)
+    return entry.signature().return_type
+
+
+def _symbol(function: Callable[..., Any], kinds: tuple) -> str:
+    mark = hashlib.sha256(repr([spelled(kind) for kind in kinds]).encode()).hexdigest()[:16]
+    return f"{function.__module__}.{function.__name__}.{mark}"
