@@ -71,9 +71,7 @@ def _write(value: Any, words: list[int]) -> Any:
     if isinstance(value, _Record):
         words.append(value._address)
         return value._numba_type_
-    words.append(
-        np.float64(value).view(np.int64) if isinstance(value, float) else value.__index__()
-    )
+    words.append(int(np.float64(value).view(np.int64) if isinstance(value, float) else value))
     return type(value)
 
 
@@ -117,7 +115,7 @@ class _Model(extending.models.PrimitiveModel):
 class _FieldTypes(AttributeTemplate):
     key = _RecordType
 
-    def generic_resolve(self, kind: _RecordType, name: str) -> Any:
+    def generic_resolve(self, kind: _RecordType, name: str) -> Any:  # type: ignore[override]
         return dict(zip(kind.fields.fields, kind.fields, strict=True)).get(name)
 
 

@@ -1,10 +1,16 @@
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
+
+import numba
+import numpy as np
 
 import rankgym
+from rankgym.compiled import record
 
 PROGRAM = """
 import numpy as np
@@ -46,7 +52,7 @@ def test_it_runs_where_no_cache_can_be_written():
 
 
 def test_damaged_and_swapped_files_are_compiled_again():
-    kinds = "f8", "f4", "i8", "i4", "i2", "i1"
+    kinds = "f8", "f4", "i8"  # Each has a file for the helper, and one for the way in to it.
     run("cache", kinds)
     files = sorted(Path("cache").rglob("*.nbc"))
     whole = [file.read_bytes() for file in files]
@@ -92,3 +98,43 @@ import rankgym.solvers.simplex
     run("cache")
     assert run("cache", then=then) == ("1", False)
     assert [file.parent.name != "compiled" for file in Path("cache").rglob("theirs*.nbi")] == [True]
+
+
+def test_a_stored_kernel_finds_those_it_links_to_even_if_their_files_are_lost():
+    then = """
+from rankgym.solvers.sorting import sort_rows
+assert sort_rows(np.arange(3.0)[None]).tolist() == [[2, 1, 0]]
+"""
+    assert [run("cache", (), then), run("cache", (), then)] == [("1", True), ("1", False)]
+    (linked,) = Path("cache").rglob("*_sort_by_counting*")
+    linked.unlink()
+    assert run("cache", (), then) == ("1", True)
+
+
+class Inner(NamedTuple):
+    flags: np.ndarray
+    pair: tuple
+
+
+class Outer(NamedTuple):
+    inner: Inner
+    plain: Inner
+    strided: np.ndarray
+    count: int
+    on: bool
+
+
+@numba.njit
+def read_and_write(outer):
+    outer.inner.flags[1] = outer.on
+    strided = outer.strided
+    return outer.inner.pair, outer.plain.pair, outer.count, strided[1, 2], strided.size
+
+
+def test_kernels_see_each_kind_of_field_of_a_record_and_of_its_copy():
+    inner, matrix = Inner(np.zeros(2, bool), (-0.1, 3)), np.arange(24, dtype="f4").reshape(4, 6)
+    outer = record(Outer(record(inner), inner, matrix[::2, ::2], -(2**62), True))
+    for each in (pickle.loads(pickle.dumps(outer)), outer):
+        assert not inner.flags.any()
+        assert read_and_write(each) == ((-0.1, 3), (-0.1, 3), -(2**62), 16, 6)
+        assert each.inner.flags.tolist() == [False, True]

@@ -96,7 +96,7 @@ def _sort_by_buckets(keys: np.ndarray, order: np.ndarray) -> None:
             share = min(max((high - 0.5 * key) / (high - low), 0.0), 1.0)
             buckets[place] = np.int64(share * (last - 2)) + (key < np.inf) + (key == -np.inf)
             ends[buckets[place] + 1] += 1
-        filled = 0
+        filled = np.int64(0)
         for bucket in range(last + 1):
             crowd = np.int64(ends[bucket + 1])
             if _CROWDED_BUCKET < crowd < count:
