@@ -7,6 +7,7 @@ its numbers, and of where its arrays are. This is written with numba's low-level
 
 import hashlib
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any, TypeVar, cast
 
 import numba
@@ -91,12 +92,10 @@ def _read(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
         array = cgutils.create_struct_proxy(kind)(context, builder)  # It has no owner to count.
         array.data = builder.inttoptr(next(words), array.data.type)
         shape, strides = ([next(words) for _ in range(kind.ndim)] for _ in range(2))
-        array.shape = cgutils.pack_array(builder, shape)
-        array.strides = cgutils.pack_array(builder, strides)
-        array.itemsize, count = _WORD(np.dtype(str(kind.dtype)).itemsize), shape[0]
-        for length in shape[1:]:
-            count = builder.mul(count, length)
-        array.nitems = count
+        array.shape = cgutils.pack_array(builder, shape, _WORD)
+        array.strides = cgutils.pack_array(builder, strides, _WORD)
+        array.itemsize = _WORD(np.dtype(str(kind.dtype)).itemsize)
+        array.nitems = reduce(builder.mul, shape, _WORD(1))
         return array._getvalue()
     if isinstance(kind, _RecordType):
         return builder.inttoptr(next(words), _WORD.as_pointer())
