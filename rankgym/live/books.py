@@ -36,6 +36,12 @@ class Books:
     def targets(self) -> np.ndarray:
         return self.amounts + self.shares * self.supply
 
+    def copy(self) -> "Books":
+        """Books to write in, while these stay as they are."""
+        copied = Books(*vars(self).values())
+        copied.exposure = self.exposure.copy()
+        return copied
+
     def following(self, problem: Problem) -> "Books":
         """The next period's books. In a season, the groups that fell short have left."""
         opened = Books.opening(problem)

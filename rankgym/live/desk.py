@@ -1,17 +1,20 @@
 """Where a live request meets the controller: in the same situation as an env would show."""
 
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rankgym.compiled import compiled, record
 from rankgym.live.books import Books
 from rankgym.live.requests import Request
 from rankgym.policies.actions import RANKINGS, as_action
 from rankgym.policies.controller import Controller
 from rankgym.situations.flat import pack
-from rankgym.solvers.lists import NO_GROUP
+from rankgym.situations.situation import Situation
+from rankgym.solvers.lists import NO_GROUP, Candidates
 from rankgym.solvers.natural import supply_of
-from rankgym.solvers.rules import measure_each
+from rankgym.solvers.rules import Rules, assign, fill, measure
 
 
 def desk_shape(controller: Controller, request: Request) -> tuple[int, int]:
@@ -20,6 +23,17 @@ def desk_shape(controller: Controller, request: Request) -> tuple[int, int]:
     while slots < len(request.relevance):
         slots *= 2
     return slots, 0 if request.groups is None else request.groups.shape[1]
+
+
+class _Papers(NamedTuple):
+    """What a desk's kernels work on. The situation has the numbers rounded, and these have not."""
+
+    rules: Rules
+    situation: Situation
+    scores: np.ndarray  # (1, slots)
+    weights: np.ndarray  # (1, slots, G)
+    rounds_weights: bool
+    observation: np.ndarray  # Scratch.
 
 
 class Desk:
@@ -39,19 +53,19 @@ class Desk:
             )
         self.controller, self.rules = controller.with_problem(problem), problem.rules
         self.situation, self.scores = layout.blank(1), np.empty((1, slots))
-        self._weights, self._rounds = self.situation.weights.copy(), controller.problem.listed
-        self._observation = np.empty((1, 2 * slots + problem.n_constraints + 1), np.float32)
+        observation = np.empty((1, 2 * slots + problem.n_constraints + 1), np.float32)
+        weights, rounds = self.situation.weights.copy(), controller.problem.listed
+        self._papers = record(
+            _Papers(self.rules, self.situation, self.scores, weights, rounds, observation)
+        )
 
     def lay_out(self, request: Request) -> None:
         """Put the request's candidates in their slots."""
-        situation, count = self.situation, len(request.relevance)
-        self.scores[0, :count], self.scores[0, count:] = request.relevance, -np.inf
-        if request.groups is not None:
-            situation.groups[0, :count], situation.groups[0, count:] = request.groups, NO_GROUP
-            situation.items[0, :count], self._weights[0, :count] = request.items, request.weights
-            situation.weights[:] = (
-                self._weights.astype(np.float32) if self._rounds else self._weights
-            )
+        relevance, _, items, groups, weights = request
+        if groups is None:
+            self.scores[0] = relevance
+        else:
+            _lay_out(self._papers, relevance, items, groups, weights)
 
     def supply(self) -> float:
         """All the exposure that the request hands out, if any target follows that."""
@@ -62,32 +76,77 @@ class Desk:
     def decide(
         self, books: Books, memory: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The ranking of the slots, and the prices behind it. `books` count its supply already."""
+        """The available slots in order, and the prices behind that. `books` count the supply."""
         situation, problem = self.situation, self.controller.problem
         if problem.season:
             stays = np.append(books.present, True)[situation.groups].all(axis=2)
             self.scores[~stays] = -np.inf
             situation.period[0], situation.present[0] = books.period, books.present
-        situation.relevance[:], situation.exposure[0] = self.scores, books.exposure
-        situation.targets[0], situation.cost[0] = books.amounts, problem.cost
-        if problem.shares is not None:
-            situation.supply[0] = np.float32(books.supply)
-            situation.targets[0] += books.shares * situation.supply[0]
-        situation.step[0], situation.elapsed[0] = books.step, books.step / problem.horizon
+        elapsed = books.step / problem.horizon
         if problem.calendar and books.start and books.end and books.last:
             local = problem.calendar.local(books.last)
-            situation.elapsed[0] = (books.last - books.start) / (books.end - books.start)
+            elapsed = (books.last - books.start) / (books.end - books.start)
             situation.weekday[0], situation.hour[0] = local.weekday(), local.hour
-        pack(self.rules, situation, False, self._observation)  # For its rounding.
+        situation.step[0], situation.elapsed[0] = books.step, elapsed
+        _show(self._papers, books.amounts, books.shares, books.exposure, float(books.supply))
         decision = self.controller.act(situation, memory, rng is None)
-        ranking = as_action(decision, RANKINGS, self.rules, situation, rng)[0]
-        if not np.array_equal(np.sort(ranking), np.arange(len(ranking))):
+        rankings = as_action(decision, RANKINGS, self.rules, situation, rng)
+        if rankings.dtype.kind not in "iu" and (rankings % 1).any():
             raise ValueError("decide returned a ranking that is not a permutation")
-        return ranking.astype(np.int64), getattr(decision, "prices", None)
+        ranking = rankings[0].astype(np.int64)
+        return ranking[: _keep_available(self._papers, ranking)], getattr(decision, "prices", None)
 
-    def exposure_of(self, slots: np.ndarray) -> np.ndarray:
-        """The exposure of showing these `slots`, in this order."""
-        situation, exposure = self.situation, np.empty(self.situation.exposure.shape)
-        candidates = self.scores, situation.groups, self._weights
-        measure_each(self.rules, *candidates, slots[None], np.empty(1), exposure)
-        return exposure[0]
+    def add_exposure(self, slots: np.ndarray, sign: int, exposure: np.ndarray) -> None:
+        """Add `sign` times the exposure of showing these `slots`, in this order."""
+        _add_exposure(self._papers, slots, sign, exposure)
+
+
+@compiled
+def _lay_out(papers: _Papers, relevance: Any, items: Any, groups: Any, weights: Any) -> None:
+    situation = papers.situation
+    for slot in range(papers.scores.shape[1]):
+        listed = slot < len(relevance)
+        papers.scores[0, slot] = relevance[slot] if listed else -np.inf
+        situation.items[0, slot] = items[slot] if listed else -1
+        for entry in range(groups.shape[1]):
+            weight = papers.weights[0, slot, entry] = weights[slot, entry] if listed else 1.0
+            situation.weights[0, slot, entry] = (
+                np.float32(weight) if papers.rounds_weights else weight
+            )
+            situation.groups[0, slot, entry] = groups[slot, entry] if listed else NO_GROUP
+
+
+@compiled
+def _show(
+    papers: _Papers, amounts: np.ndarray, shares: np.ndarray, exposure: np.ndarray, supply: float
+) -> None:
+    """Put the scores and the books into the situation, rounded as an observation has them."""
+    rules, situation = papers.rules, papers.situation
+    assign(situation.relevance[0], papers.scores[0])
+    situation.supply[0] = np.float32(supply)
+    for j in range(len(amounts)):
+        situation.targets[0, j] = amounts[j] + shares[j] * situation.supply[0]
+        situation.exposure[0, j], situation.cost[0, j] = exposure[j], rules.cost[j]
+    pack(rules, situation, False, papers.observation)
+
+
+@compiled
+def _keep_available(papers: _Papers, ranking: np.ndarray) -> int:
+    """Move the available slots to the front of `ranking`. Returns how many they are."""
+    seen, count = np.empty(len(ranking)), 0
+    fill(seen, 0.0)
+    for slot in ranking:
+        if not 0 <= slot < len(ranking) or seen[slot]:
+            raise ValueError("decide returned a ranking that is not a permutation")
+        seen[slot], ranking[count] = 1.0, slot
+        count += papers.scores[0, slot] > -np.inf
+    return count
+
+
+@compiled
+def _add_exposure(papers: _Papers, slots: np.ndarray, sign: int, exposure: np.ndarray) -> None:
+    candidates = Candidates(papers.scores[0], papers.situation.groups[0], papers.weights[0])
+    gained = np.empty(len(exposure))
+    measure(papers.rules, candidates, slots, gained)
+    for j in range(len(exposure)):
+        exposure[j] += sign * gained[j]

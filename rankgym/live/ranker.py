@@ -3,7 +3,6 @@
 import copy
 import os
 import threading
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -84,8 +83,7 @@ class LiveRanker:
             ).copy()
             books.supply += desk.supply()
             ranking, prices = desk.decide(books, memory, None if self.deterministic else self.rng)
-            ranking = ranking[desk.scores[0, ranking] > -np.inf]
-            shown, rest = ranking[: problem.rules.depth], ranking[problem.rules.depth :]
+            shown = ranking[: problem.rules.depth]
             self._book(desk, shown, 1, books, memory)
             books.step += 1
             books.prices = (
@@ -95,8 +93,9 @@ class LiveRanker:
                 self._turn_page()
             self.books, self.memory = books, memory
         if full:
+            rest = ranking[len(shown) :]
             shown = np.append(shown, rest[np.lexsort([rest, -request.relevance[rest]])])
-        return request.ids[shown]
+        return request.ids_at(shown)
 
     def correct(
         self, scores: Any, ranking: Any, shown: Any = (), groups: Any = None, time: Any = None
@@ -133,7 +132,7 @@ class LiveRanker:
             raise ValueError("clicks count only on a task with progress='clicks'")
         items = self._catalogue.find_clicked(item)
         groups = groups if groups is None or hasattr(groups, "keys") else [groups]
-        (table,), (weights,) = self._catalogue.memberships(items, [item], groups)
+        (table,), (weights,) = self._catalogue.memberships.of(items, [item], groups)
         with self._lock:
             books = self._books_at(time)
             books.exposure[table[table >= 0]] += weights[table >= 0]
@@ -205,7 +204,7 @@ class LiveRanker:
         elif not books.step:
             books = Books.opening(self.next_problem)
         else:
-            books = replace(books, exposure=books.exposure.copy())
+            books = books.copy()
         if calendar is not None:
             books.last = moment
             if not books.step:
@@ -238,10 +237,10 @@ class LiveRanker:
 
     def _desk(self, problem: Any, request: Request) -> Desk:
         key = problem, *desk_shape(self.controller, request)
-        if key not in self._desks:
-            self._desks[key] = Desk(self.controller.with_problem(problem), *key[1:])
-        self._desks[key].lay_out(request)
-        return self._desks[key]
+        if (desk := self._desks.get(key)) is None:
+            desk = self._desks[key] = Desk(self.controller.with_problem(problem), *key[1:])
+        desk.lay_out(request)
+        return desk
 
     def _book(
         self, desk: Desk, slots: np.ndarray, sign: int, books: Books, memory: np.ndarray | None
@@ -249,7 +248,7 @@ class LiveRanker:
         """Book the `slots` as shown, or with a `sign` of -1 take that back."""
         slots = slots[: self.problem.rules.depth]
         if not self.problem.clicks:
-            books.exposure += sign * desk.exposure_of(slots)
+            desk.add_exposure(slots, sign, books.exposure)
         elif memory is not None:
             views = self.problem.exposure_weights[: len(slots)].astype(np.float32).astype(float)
             expected = sign * views * np.maximum(desk.scores[0, slots].astype(np.float32), 0)

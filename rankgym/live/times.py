@@ -13,7 +13,7 @@ _LATEST_SECOND = 1e11  # A larger Unix time is in milli-, micro- or nanoseconds.
 
 def read_moment(time: Any, calendar: Calendar, last: datetime | None) -> datetime:
     """`time` in UTC. One with no offset is local; of two such, it is the one not before `last`."""
-    if isinstance(time, Real) and not isinstance(time, bool) and abs(float(time)) < 1e20:
+    if isinstance(time, float | Real) and not isinstance(time, bool) and abs(float(time)) < 1e20:
         seconds = float(time)
         while abs(seconds) >= _LATEST_SECOND:
             seconds /= 1000
