@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from helpers import ONLINE, splits
 import rankgym
 from rankgym import extras
 from rankgym.catalog import TASKS, env_id
+from rankgym.tasks.build import build_task
 
 
 @pytest.fixture
@@ -32,9 +34,20 @@ def test_evaluate_scores_every_controller_on_your_own_data(cli, own_files):
         [*ONLINE[:2], "proportional", "myopic", *ONLINE[4:], "oracle"],
     )
     assert all(word in out for word in ("objective", "utility", "nDCG", "violation", "regret", "±"))
-    assert f"Saved {regrets.drop('oracle').idxmin()}" in out
+    assert re.search(r"Saved \S+ .* targets met: \d+% on dev, \d+% on test", out)
     assert rankgym.load_controller("out/best.npz").problem.names == ("=1+1", "<b>x</b>")
     assert Path("out/plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_evaluate_scores_every_calendar_period_and_writes_a_row_for_each_group(cli):
+    command = "evaluate Traffic -p myopic,oracle -o days.json --groups-out groups.csv"
+    status, out, _ = cli(*command.split())
+    days, groups = pd.read_json("days.json"), pd.read_csv("groups.csv")
+    periods = build_task(task="Traffic").periods("test")
+    assert (status, len(days), len(groups), periods > 20) == (0, 2 * periods, 2 * 12, True)
+    met = [table.groupby("policy")["targets_met"].mean() for table in (days, groups)]
+    assert list(met[0]) == pytest.approx(list(met[1]))
+    assert re.search(rf"^myopic .* {met[0]['myopic']:.0%}$", out, re.M)
 
 
 def test_evaluate_takes_your_own_policies(cli, monkeypatch):
@@ -82,6 +95,9 @@ def test_inspect_says_whether_the_targets_can_be_met(cli, own_files):
         ("evaluate -p myopic --param lr=1", "unknown --param 'lr'"),
         ("evaluate KuaiRec", "KuaiRecSim, which needs no download"),
         ("inspect --data scores.csv --out scores.csv", "this task's input"),
+        ("evaluate -p oracle --save best.npz", "controller that can be saved"),
+        ("evaluate -o a.csv --groups-out ./a.csv", "named for two outputs"),
+        ("evaluate --split dev --param use_dev=true -p lookahead", "learns from the dev split"),
         ("evaluate --set split=dev", "unknown keyword for --set"),
         ("inspect absent.toml", "absent.toml"),
         ("report absent", "no such file"),

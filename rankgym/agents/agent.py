@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import stable_baselines3 as sb3
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from rankgym.agents.models import read_model
 from rankgym.checks import check_array
 from rankgym.compiled import kernel_input, record
 from rankgym.policies.controller import Controller
@@ -23,6 +23,7 @@ from rankgym.world.aids import PriceScale, decode_prices
 from rankgym.world.options import Options
 
 _SETTINGS, _MODEL, _CURVE = "agent.npz", "model.zip", "curve.csv"
+AGENT_FILES = (_SETTINGS, _MODEL, _CURVE)
 
 
 class Agent(Controller):
@@ -86,15 +87,15 @@ def holds_agent(folder: Path) -> bool:
 
 
 def load_agent(path: str | os.PathLike[str]) -> Agent:
-    """The agent that `rankgym train` saved. Its model file is code: load only what you trust."""
+    """The agent that `rankgym train` saved. Nothing in its files is run or unpickled.
+
+    Args:
+        path: Its folder.
+    """
     folder = Path(path)
     if not holds_agent(folder):
         raise FileNotFoundError(f"{path} holds no agent: there is no {_SETTINGS} in it")
     agent = Agent(read_controller(folder / _SETTINGS))
-    agent.model = getattr(sb3, agent.params["algo"].upper()).load(
-        folder / _MODEL,
-        device="cpu",
-        custom_objects={"replay_buffer_class": None, "replay_buffer_kwargs": {}},
-    )
+    agent.model = read_model(folder / _MODEL, agent.params["algo"])
     agent.curve = pd.read_csv(folder / _CURVE)
     return agent

@@ -2,10 +2,11 @@
 
 import copy
 import inspect
+import io
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,14 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecNormalize
 from tqdm import tqdm
 
-from rankgym.agents.agent import Agent, holds_agent
+from rankgym.agents.agent import AGENT_FILES, Agent, holds_agent
 from rankgym.agents.checkpoints import KeepBest
+from rankgym.agents.models import read_model
 from rankgym.checks import check_count, check_known
 from rankgym.envs.sb3 import RankingVecEnv
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.unwrap import unwrap
+from rankgym.outputs import ADVICE, Outputs, sole_use
 from rankgym.policies.files import Stored, kind_of
 from rankgym.recipes import Recipe
 from rankgym.tasks.build import build_task
@@ -40,6 +43,7 @@ def train(
     *,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
+    force: bool = False,
     steps: int | None = None,
     action: str | None = None,
     plain: bool = False,
@@ -50,34 +54,44 @@ def train(
     """Train on a task, given by its name, file or env, or by `gym.make`'s `keywords`.
 
     Returns the checkpoint with the best true objective on dev, saved in the folder `out` if given.
+    Only with `force` does it replace an agent there, or any other file.
     """
     recipe = Recipe(algo, action, steps, plain, hyperparameters or {})
     check_count("seed", seed, least=0)
     _check_hyperparameters(recipe)
-    if out is not None:
-        if holds_agent(Path(out)):
-            raise FileExistsError(
-                f"{out} already holds an agent; remove it or choose another folder"
-            )
-        Path(out).mkdir(parents=True, exist_ok=True)
-    source = None
-    if hasattr(task, "unwrapped"):
-        if keywords:
-            raise ValueError(f"an env already has its settings, but got {sorted(keywords)}")
-        task = unwrap(task).task
-    else:
-        source = anchor_paths(expand({"task": task, **keywords}), Path.cwd())
-        task = build_task(**source)
-
-    bar = tqdm(
-        total=recipe.total_steps, desc=algo, unit="step", unit_scale=True, disable=not show_progress
-    )
-    with _one_thread(), bar:
-        agent = _learn(task, recipe, seed, bar)
-    agent.params["task"] = _as_json(source)
-    if out is not None:
-        agent.save(out)
+    with _claimed(Path(out), force) if out is not None else nullcontext():
+        task, source = _task_and_source(task, keywords)
+        bar = tqdm(
+            total=recipe.total_steps,
+            desc=algo,
+            unit="step",
+            unit_scale=True,
+            disable=not show_progress,
+        )
+        with _one_thread(), bar:
+            agent = _learn(task, recipe, seed, bar)
+        agent.params["task"] = _as_json(source)
+        if out is not None:
+            agent.save(out)
     return agent
+
+
+@contextmanager
+def _claimed(folder: Path, force: bool) -> Iterator[None]:
+    with sole_use(folder):
+        if holds_agent(folder) and not force:
+            raise FileExistsError(f"{folder} already holds an agent; {ADVICE}")
+        Outputs(force=force).check(*(folder / name for name in AGENT_FILES))
+        yield
+
+
+def _task_and_source(task: Any, keywords: dict[str, Any]) -> tuple[Task, dict[str, Any] | None]:
+    if not hasattr(task, "unwrapped"):
+        source = anchor_paths(expand({"task": task, **keywords}), Path.cwd())
+        return build_task(**source), source
+    if keywords:
+        raise ValueError(f"an env already has its settings, but got {sorted(keywords)}")
+    return unwrap(task).task, None
 
 
 def _check_hyperparameters(recipe: Recipe) -> None:
@@ -114,6 +128,10 @@ def _learn(task: Task, recipe: Recipe, seed: int, bar: tqdm) -> Agent:
     model = getattr(sb3, recipe.algo.upper())(
         "MlpPolicy", env, seed=own_seed, device="cpu", **settings
     )
+
+    if "policy_kwargs" in recipe.hyperparameters:  # Find out now if it could not be loaded again.
+        model.save(saved := io.BytesIO())
+        read_model(saved, recipe.algo)
 
     aids = [f"{name}={value}" for name, value in options.items() if name != "action"]
     aids += ["resample"] * resample + ["training cost", "staggered", "normalised"] * aided

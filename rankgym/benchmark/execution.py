@@ -12,13 +12,16 @@ from typing import Any
 import gymnasium as gym
 import pandas as pd
 
-from rankgym import __version__
+from rankgym.benchmark.code import loaded_modules, rankgym_hash
 from rankgym.benchmark.experiment import Run
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.evaluation.episodes import dev_scores, seeded_episodes
+from rankgym.evaluation.held_out import without_dev
 from rankgym.evaluation.playing import roll_out, seconds_per_decision
-from rankgym.evaluation.policies import build_policy, describe
+from rankgym.evaluation.policies import build_policy, describe, gets_dev_env
 from rankgym.evaluation.tables import affordable_traces, episode_table, mean_progress
+from rankgym.evaluation.twins import twin_table
+from rankgym.policies.controller import Controller
 from rankgym.recipes import ALGORITHMS
 from rankgym.tasks.task import Task
 from rankgym.world.episodes import distinct_episodes
@@ -40,8 +43,8 @@ class Outcome:
 def execute(run: Run, task: Task, pickled_policy: bytes) -> Outcome:
     with _ONE_AT_A_TIME:
         try:
-            if run.version != __version__:
-                raise RuntimeError(f"this worker has rankgym {__version__}, not {run.version}")
+            if run.rankgym_hash != rankgym_hash():
+                raise RuntimeError("rankgym's code on this worker differs from the benchmark's")
             task = _LAST_TASK.get(run.data_hash, task)
             _LAST_TASK.clear()
             _LAST_TASK[run.data_hash] = task
@@ -79,6 +82,7 @@ def _execute(run: Run, task: Task, found: Any) -> Outcome:
     )
     played = roll_out(policy, env, episodes, run.episode_seed, traced=affordable_traces(task))
     table = episode_table(task, "test", episodes, played)
+    table = table.join(twin_table(policy, env, episodes, run.episode_seed))
     if "period" in table:
         table["period"] = table["period"].map(pd.Timestamp.isoformat)
     about = describe(policy, options)
@@ -89,9 +93,18 @@ def _execute(run: Run, task: Task, found: Any) -> Outcome:
         "about": about,
         "episodes": table.to_dict("list"),
         "progress": mean_progress(task, "test", episodes, played),
-        "dev_regret": dev_scores(policy, env)["regret"],
+        "dev_regret": _dev_regret(run, found, policy, env),
         "learning_curve": curve.to_dict("list") if isinstance(curve, pd.DataFrame) else None,
         "seconds_to_make": seconds_to_make,
         "seconds_per_decision": seconds_per_decision(policy, env),
     }
+    if run.imports_dynamically:
+        outcome.result["modules"] = loaded_modules()
     return outcome
+
+
+def _dev_regret(run: Run, found: Any, policy: Any, env: RankingConstraintEnv) -> float | None:
+    """None for a factory's policy that may have learned from dev, and cannot be made to forget."""
+    if not isinstance(policy, Controller) and gets_dev_env(found, run.settings):
+        return None
+    return dev_scores(without_dev(policy, env, run.seed), env)["regret"]

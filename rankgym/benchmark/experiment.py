@@ -1,20 +1,18 @@
 """Reading an experiment file into its runs."""
 
 import hashlib
-import inspect
 import itertools
 import json
-import sys
 from collections import Counter
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from rankgym import __version__
+from rankgym.benchmark.code import code_of, rankgym_hash
 from rankgym.catalog import DEFAULT_TASK
 from rankgym.checks import check_count, check_known, check_number, listing
-from rankgym.controllers import Controller
-from rankgym.evaluation.policies import find_policy
+from rankgym.evaluation.policies import find_policy, is_controller_class
 from rankgym.extras import require
 from rankgym.recipes import ALGORITHMS, Recipe
 from rankgym.tasks.build import build_task
@@ -47,7 +45,9 @@ class Run:
     episodes: int
     episode_seed: int
     data_hash: str  # of the contexts and the problem
-    code_hash: str  # of the user's module or agent
+    code_hash: str  # of the user's modules or agent
+    imports_dynamically: bool  # so that the run must note the modules that it loads
+    rankgym_hash: str = field(default_factory=rankgym_hash)
     version: str = __version__
 
     @property
@@ -65,6 +65,7 @@ class Job:
     run: Run
     task: Task
     policy: Any  # as `find_policy` gives it; None for an algorithm
+    keywords: dict[str, Any]  # that made the task
 
 
 def is_experiment(path: Path) -> bool:
@@ -92,10 +93,8 @@ def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
     check_known(f"setting in {path}:", experiment, [*_DEFAULTS, "tasks", "policies"])
     check_count("episodes", experiment["episodes"])
     check_count("episode_seed", experiment["episode_seed"], least=0)
-    tasks = [
-        build_task(**anchor_paths(entry, path.parent))
-        for entry in _entries(experiment, "tasks", "task")
-    ]
+    sources = [anchor_paths(entry, path.parent) for entry in _entries(experiment, "tasks", "task")]
+    tasks = [build_task(**keywords) for keywords in sources]
     task_names = [task.name for task in tasks]
     _check_distinct("tasks", task_names)
     priced: dict[tuple[str, float | None], Task] = {}
@@ -111,7 +110,8 @@ def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
         seeds = _seeds(entry.pop("seeds", experiment["seeds"]))
         policy, settings, options = _resolve(kind, entry, experiment["action"], path.parent)
         sizes = experiment["episodes"], experiment["episode_seed"]
-        code_hash = _code_hash(kind, policy, path.parent)
+        code = code_of(kind, policy, path.parent)
+        made_of = code.digest(), code.is_dynamic
         for task, cost, seed in itertools.product(tasks, costs, seeds):
             check_number("cost", cost)
             if task.name in chosen:
@@ -119,7 +119,8 @@ def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
                     priced[task.name, cost] = task if cost is None else task.with_cost(cost)
                 task = priced[task.name, cost]
                 identity = task.name, task.cost_label, name, seed, kind, settings, options
-                jobs.append(Job(Run(*identity, *sizes, task.digest, code_hash), task, policy))
+                run = Run(*identity, *sizes, task.digest, *made_of)
+                jobs.append(Job(run, task, policy, sources[task_names.index(task.name)]))
     _check_distinct("runs", [str(job.run) for job in jobs])
     return sorted(jobs, key=lambda job: list(priced.values()).index(job.task))
 
@@ -157,7 +158,7 @@ def _resolve(
     """The policy, its settings with the defaults written out, and its env's options."""
     if kind in ALGORITHMS:
         require("stable_baselines3", "rl")
-        check_known(f"setting of {kind}:", entry, [field.name for field in fields(Recipe)][1:])
+        check_known(f"setting of {kind}:", entry, [each.name for each in fields(Recipe)][1:])
         recipe = Recipe(kind, **entry)
         written_out = {"steps": recipe.total_steps, "hyperparameters": recipe.model_settings}
         return None, entry | written_out, {}
@@ -166,17 +167,6 @@ def _resolve(
     }
     Options(**options)
     policy = find_policy(kind, folder)
-    if isinstance(policy, type) and issubclass(policy, Controller):
+    if is_controller_class(policy):
         check_known(f"setting of {kind}:", entry, policy.defaults)
     return policy, entry, options
-
-
-def _code_hash(kind: str, policy: Any, folder: Path) -> str:
-    files = []
-    if ":" in kind and not (folder / kind).is_dir():
-        modules = sys.modules[kind.rpartition(":")[0]], inspect.getmodule(policy)
-        files = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
-    elif isinstance(policy, Controller):
-        files = sorted(file for file in (folder / kind).iterdir() if file.is_file())
-    content = b"".join(file.read_bytes() for file in files)
-    return hashlib.sha256(content).hexdigest()[:16] if files else ""

@@ -1,8 +1,10 @@
 """Spreading jobs over local cores, or over a Dask cluster."""
 
 import inspect
-import site
+import os
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +13,7 @@ import cloudpickle
 import joblib
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
+from rankgym.benchmark.code import is_own
 from rankgym.benchmark.execution import Outcome, execute
 from rankgym.benchmark.experiment import Job
 from rankgym.extras import require
@@ -20,7 +23,12 @@ def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:
     def in_pool(batch: list[Job]) -> Iterator[Outcome]:
         # Memory maps would make the arrays read-only, which compiles everything again.
         pool = joblib.Parallel(
-            workers, return_as="generator_unordered", max_nbytes=None, batch_size=1
+            workers,
+            return_as="generator_unordered",
+            max_nbytes=None,
+            batch_size=1,
+            initializer=_end_with,
+            initargs=(os.getpid(),),
         )
         return pool(joblib.delayed(execute)(job.run, job.task, _pickled(job)) for job in batch)
 
@@ -41,6 +49,18 @@ def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:
                     yield from in_pool([job])
                 except TerminatedWorkerError:
                     yield Outcome(job.run, error="its process died: out of memory, or a crash")
+
+
+def _end_with(parent: int) -> None:
+    """A killed benchmark cannot stop its workers, so each watches for itself."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if os.name == "posix":  # Elsewhere an orphan keeps its parent's id.
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def run_on_cluster(jobs: list[Job], address: str) -> Iterator[Outcome]:
@@ -71,9 +91,8 @@ def run_on_cluster(jobs: list[Job], address: str) -> Iterator[Outcome]:
 def _pickled(job: Job) -> bytes:
     """The policy, with its module's code if that is the user's own: workers cannot import it."""
     named = sys.modules.get(job.run.kind.rpartition(":")[0])
-    installed = [*site.getsitepackages(), sys.base_prefix, str(Path(__file__).parents[1])]
     for module in (named, inspect.getmodule(job.policy)) if named else ():
         file = getattr(module, "__file__", None)
-        if file and not any(Path(file).is_relative_to(folder) for folder in installed):
+        if file and is_own(Path(file)):
             cloudpickle.register_pickle_by_value(module)
     return cloudpickle.dumps(job.policy)

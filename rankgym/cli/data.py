@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rankgym.catalog import TASKS, env_id
+from rankgym.cli.files import FILE, PLOT, TABLE, claim, force_option, task_files
 from rankgym.cli.task_options import task_keywords, task_options
 
 if TYPE_CHECKING:
@@ -14,8 +15,6 @@ if TYPE_CHECKING:
 
 _MOST_GROUPS = 30
 SPLIT = click.Choice(["train", "dev", "test"])
-_SUFFIXES = {"table": (".csv", ".json"), "plot": (".png", ".pdf", ".svg"), "controller": (".npz",)}
-FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
@@ -50,7 +49,8 @@ def fetch(names: tuple[str, ...], data: str | None) -> None:
 @click.option("--split", type=SPLIT, default="train")
 @click.option("--plot", type=FILE, help="Draw utility against the targets' size.")
 @click.option("--out", "-o", type=FILE, help="Write the table of groups as .csv or .json.")
-def inspect(split: str, plot: Path | None, out: Path | None, **options: Any) -> None:
+@force_option
+def inspect(split: str, plot: Path | None, out: Path | None, force: bool, **options: Any) -> None:
     """Show what was read, and what the targets ask for."""
     from rankgym.checks import listing
     from rankgym.evaluation.inspection import inspect_targets, utility_by_target_size
@@ -58,7 +58,7 @@ def inspect(split: str, plot: Path | None, out: Path | None, **options: Any) -> 
     from rankgym.tasks.build import build_task
 
     keywords = task_keywords(options)
-    check_outputs(keywords, table=out, plot=plot)
+    outputs = claim(task_files(keywords), force, (out, TABLE), (plot, PLOT))
     task = build_task(**keywords)
     introduce(task)
     if task.problem.items:
@@ -86,30 +86,14 @@ def inspect(split: str, plot: Path | None, out: Path | None, **options: Any) -> 
     if cheap := list(groups["group"][groups["price"] > groups["cost"]]):
         click.echo(f"The price is above the cost, so falling short pays, for: {listing(cheap)}.")
     if out:
-        write_table(groups, out)
+        with outputs.replacing(out) as draft:
+            write_table(groups, draft)
     if plot:
         from rankgym.report.figures import save_figure, target_size_figure
 
         title = f"{task.name}, {split} split"
-        save_figure(target_size_figure(utility_by_target_size(task, split), title), plot)
-
-
-def check_outputs(keywords: dict[str, Any], **outputs: Path | None) -> None:
-    """Refuse a bad file name before the work, and never write over the task's own files."""
-    from rankgym.tasks.settings import expand
-
-    settings = expand(keywords)
-    data = settings.get("data")
-    named = [*(data.values() if isinstance(data, dict) else [data]), settings.get("groups")]
-    inputs = [Path(path).expanduser().resolve() for path in named if isinstance(path, str)]
-    for kind, path in outputs.items():
-        if path is not None:
-            if path.suffix.lower() not in _SUFFIXES[kind]:
-                raise ValueError(f"{path} must end in {' or '.join(_SUFFIXES[kind])}")
-            is_split = path.resolve().parent in inputs and path.stem in ("train", "dev", "test")
-            if path.resolve() in inputs or is_split:
-                raise ValueError(f"{path} is this task's input; choose another name for the {kind}")
-            path.parent.mkdir(parents=True, exist_ok=True)
+        with outputs.replacing(plot) as draft:
+            save_figure(target_size_figure(utility_by_target_size(task, split), title), draft)
 
 
 def introduce(task: "Task") -> None:

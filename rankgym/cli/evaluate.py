@@ -1,12 +1,20 @@
 """`rankgym evaluate`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from rankgym.cli.data import FILE, SPLIT, check_outputs, introduce
+from rankgym.cli.data import SPLIT, introduce
+from rankgym.cli.files import CONTROLLER, FILE, PLOT, TABLE, claim, force_option, task_files
 from rankgym.cli.task_options import assignments, task_keywords, task_options
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rankgym.envs.single import RankingConstraintEnv
+
+_EPISODES = 20
 
 
 @click.command()
@@ -31,38 +39,48 @@ from rankgym.cli.task_options import assignments, task_keywords, task_options
     default="scores",
     help="matrix scores lotteries by their expectation, as the paper does.",
 )
-@click.option("--episodes", type=click.IntRange(1), default=20, help="At most; none is repeated.")
+@click.option(
+    "--episodes",
+    type=click.IntRange(1),
+    help=f"At most; none is repeated.  [default: {_EPISODES}, or every calendar period]",
+)
 @click.option("--seed", type=click.IntRange(0), default=0)
 @click.option("--out", "-o", type=FILE, help="Write a row per policy and episode as .csv or .json.")
+@click.option("--groups-out", type=FILE, help="Write a row per policy and group, likewise.")
 @click.option("--plot", type=FILE, help="Draw exposure and prices over the first episode.")
-@click.option("--save", type=FILE, help="Save the controller with the least regret, for live use.")
+@click.option("--save", type=FILE, help="Save the controller that does best on dev, for live use.")
+@force_option
 def evaluate(
     names: tuple[str, ...],
     agents: tuple[str, ...],
     params: tuple[str, ...],
     split: str,
     action: str,
-    episodes: int,
+    episodes: int | None,
     seed: int,
     out: Path | None,
+    groups_out: Path | None,
     plot: Path | None,
     save: Path | None,
+    force: bool,
     **options: Any,
 ) -> None:
     """Score policies against the oracle on TASK: a name or a .toml file.  [default: KuaiRecSim]"""
 
     from rankgym.checks import check_known
     from rankgym.envs.single import RankingConstraintEnv
-    from rankgym.evaluation.comparison import compare
+    from rankgym.evaluation.comparison import choose_on_dev, compare, deployable
     from rankgym.evaluation.policies import default_policies, find_policy
-    from rankgym.evaluation.summary import summarise
-    from rankgym.report.tables import as_text, write_table
+    from rankgym.evaluation.summary import share_text
+    from rankgym.report.tables import write_table
 
     chosen = [name.strip() for listed in names for name in listed.split(",")]
     found = {name: find_policy(name, Path()) for name in (*chosen, *agents)}
     trained_on = (getattr(policy, "trained_on", None) for policy in found.values())
     keywords = task_keywords(options, default=next(filter(None, trained_on), None))
-    check_outputs(keywords, table=out, plot=plot, controller=save)
+    inputs = task_files(keywords) + [file for name in found for file in Path(name).glob("*")]
+    wanted = (out, TABLE), (groups_out, TABLE), (plot, PLOT), (save, CONTROLLER)
+    outputs = claim(inputs, force, *wanted)
     env = RankingConstraintEnv(**keywords, split=split, action=action)
     if not chosen:
         found = {name: find_policy(name, Path()) for name in default_policies(env)} | found
@@ -72,28 +90,57 @@ def evaluate(
         settings,
         {key for each in found.values() for key in getattr(each, "defaults", ())},
     )
+    if save:
+        deployable(found)
+    episodes = episodes or (
+        env.task.recorded_episodes(split) if env.problem.calendar else _EPISODES
+    )
 
     comparison = compare(found, env, settings, episodes, seed)
-    table = comparison.episodes
-    introduce(env.task)
-    count, cost = table["contexts"].nunique(), table["cost"].iloc[0]
-    episodes_text = "1 episode" if count == 1 else f"{count} episodes, with 95% intervals"
-    click.echo(f"  {split} split, cost {cost}, {action} actions, {episodes_text}\n")
-    click.echo(as_text(summarise(table)) + "\n")
-    for policy, shown in table.groupby("policy", sort=False)["params"].first().items():
-        if shown:
-            click.echo(f"{policy}: {shown}")
-    if out:
-        write_table(table, out)
+    _show(comparison.episodes, env)
+    for path, table in ((out, comparison.episodes), (groups_out, comparison.groups)):
+        if path:
+            with outputs.replacing(path) as draft:
+                write_table(table, draft)
     if plot:
         from rankgym.report.figures import episode_figure, policy_styles, save_figure
 
-        targets = dict(zip(env.problem.names, env.problem.targets, strict=True))
-        save_figure(
-            episode_figure(comparison.gathered, targets, policy_styles(found), comparison.prices),
-            plot,
-        )
+        styles = policy_styles(comparison.episodes)
+        figure = episode_figure(comparison.gathered, comparison.targets, styles, comparison.prices)
+        with outputs.replacing(plot) as draft:
+            save_figure(figure, draft)
     if save:
-        winner = comparison.best_controller()
-        comparison.policies[winner].save(save)
-        click.echo(f"Saved {winner} to {save}")
+        name, controller, dev = choose_on_dev(found, comparison, env, settings, seed)
+        outputs.check(save)  # A live ranker may have saved its period there meanwhile.
+        controller.save(save)
+        met = {"dev": dev["targets_met"]}
+        if split == "test":
+            met["test"] = comparison.episodes.groupby("policy")["targets_met"].mean()[name]
+        shares = ", ".join(f"{share_text(share)} on {where}" for where, share in met.items())
+        click.echo(
+            f"Saved {name} to {save}: it had the least regret on dev, {dev['regret']:.4g}. "
+            f"Its share of targets met: {shares}."
+        )
+
+
+def _show(table: "pd.DataFrame", env: "RankingConstraintEnv") -> None:
+    from rankgym.evaluation.summary import summarise
+    from rankgym.report.tables import as_text
+
+    introduce(env.task)
+    split, count = env.options.split, table["contexts"].nunique()
+    episodes = (
+        f"{count} episodes, with 95% intervals" if count > 1 else "1 episode, so no intervals"
+    )
+    click.echo(
+        f"  {split} split, cost {env.task.cost_label}, {env.options.action} actions, {episodes}"
+    )
+    if split == "train":
+        click.echo("  the policies learned from dev, so that train is new to them")
+    click.echo(f"\n{as_text(summarise(table))}\n")
+    if "oracle_gap" in table:
+        gap = table["oracle_gap"].mean()
+        click.echo(f"Regret is counted from a bound, up to {gap:.4g} above the optimum on average.")
+    for policy, shown in table.groupby("policy", sort=False)["params"].first().items():
+        if shown:
+            click.echo(f"{policy}: {shown}")

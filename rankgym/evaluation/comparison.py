@@ -1,35 +1,38 @@
-"""Several policies on the same episodes of one env."""
+"""Several policies on the same episodes of one env, and the choice of one to deploy."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from rankgym import __version__, controllers
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.evaluation.episodes import seeded_episodes
+from rankgym.evaluation.episodes import dev_scores, seeded_episodes
+from rankgym.evaluation.held_out import build_held_out, without_dev
 from rankgym.evaluation.playing import roll_out
 from rankgym.evaluation.policies import build_policy, describe
-from rankgym.evaluation.tables import episode_table, running_exposure
+from rankgym.evaluation.tables import episode_table, group_table, running_exposure
+from rankgym.evaluation.twins import twin_table
 from rankgym.policies.hindsight import Hindsight
-from rankgym.world.episodes import distinct_episodes
+from rankgym.progress import progress
+from rankgym.world.episodes import distinct_episodes, targets_of
 
 
 @dataclass(frozen=True)
 class Comparison:
     policies: dict[str, Any]
     episodes: pd.DataFrame  # a row for each policy and episode
+    groups: pd.DataFrame  # a row for each policy and group
+    targets: dict[str, float]  # the first episode's
     gathered: dict[str, pd.DataFrame]  # the first episode, steps by groups
     prices: dict[str, pd.DataFrame]  # likewise, for the policies that have prices
 
-    def best_controller(self) -> str:
-        """The one with the least regret, of those that can run without the env."""
-        for name in self.episodes.groupby("policy")["regret"].mean().sort_values().index:
-            if name in controllers.REGISTRY and not isinstance(self.policies[name], Hindsight):
-                return name
-        raise ValueError("none of these policies is a controller that can be saved")
+
+class Choice(NamedTuple):
+    name: str
+    controller: Any
+    dev: dict[str, float]  # as `dev_scores` gives them
 
 
 def compare(
@@ -44,18 +47,60 @@ def compare(
     drawn = seeded_episodes(
         env, distinct_episodes(task, split, env.options.resample, episodes), seed
     )
-    policies, tables, gathered, prices = {}, [], {}, {}
-    for name, source in (bar := tqdm(found.items(), unit="policy", leave=False, disable=None)):
-        bar.set_description(name)
-        own = {key: settings[key] for key in settings if key in getattr(source, "defaults", ())}
-        policies[name] = policy = build_policy(source, env, seed, own)
+    policies, tables, groups, gathered, prices = {}, [], [], {}, {}
+    for name, source in progress(found.items(), "scoring", "policy"):
+        policies[name] = policy = build_held_out(source, env, seed, _known(source, settings))
         played = roll_out(policy, env, drawn, seed, traced=1)
         about = {"task": task.name, "cost": task.cost_label, "policy": name, "seed": seed}
         origin = {"split": split, "data_hash": task.digest, "version": __version__}
         scores = episode_table(task, split, drawn, played).to_dict("series")
-        tables.append(pd.DataFrame(about | describe(policy, env.options) | scores | origin))
+        twins = twin_table(policy, env, drawn, seed).to_dict("series")
+        tables.append(pd.DataFrame(about | describe(policy, env.options) | scores | origin | twins))
+        groups.append(group_table(task, split, drawn, played))
+        groups[-1].insert(0, "policy", name)
         axes = range(1, len(drawn[0].rows) + 1), list(task.problem.names)
         gathered[name] = pd.DataFrame(running_exposure(drawn[0], played[0]), *axes)
         if played[0].prices is not None and not np.isnan(played[0].prices).all():
             prices[name] = pd.DataFrame(played[0].prices, *axes, copy=True)
-    return Comparison(policies, pd.concat(tables, ignore_index=True), gathered, prices)
+    targets = dict(zip(task.problem.names, targets_of(task, split, drawn[:1])[0, 0], strict=True))
+    by_episode, by_group = (pd.concat(parts, ignore_index=True) for parts in (tables, groups))
+    return Comparison(policies, by_episode, by_group, targets, gathered, prices)
+
+
+def deployable(found: dict[str, Any]) -> dict[str, Any]:
+    """The registered controllers that can run without the env."""
+    kept = {
+        name: source
+        for name, source in found.items()
+        if name in controllers.REGISTRY
+        and not (isinstance(source, type) and issubclass(source, Hindsight))
+    }
+    if not kept:
+        raise ValueError("none of these policies is a controller that can be saved")
+    return kept
+
+
+def choose_on_dev(
+    found: dict[str, Any],
+    comparison: Comparison,
+    env: RankingConstraintEnv,
+    settings: dict[str, Any],
+    seed: int,
+) -> Choice:
+    """The controller that does best on dev when it has learned from train alone.
+
+    It is returned as it would be made for the test split, whichever split was compared.
+    """
+    choices, test = [], env.variant(split="test")
+    for name, source in progress(deployable(found).items(), "choosing on dev", "policy"):
+        controller = comparison.policies[name]
+        if env.options.split != "test":
+            controller = build_policy(source, test, seed, _known(source, settings))
+        choices.append(
+            Choice(name, controller, dev_scores(without_dev(controller, env, seed), env))
+        )
+    return max(choices, key=lambda choice: choice.dev["objective"])
+
+
+def _known(source: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: settings[key] for key in settings if key in getattr(source, "defaults", ())}

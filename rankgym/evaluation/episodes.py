@@ -12,6 +12,8 @@ from rankgym.evaluation.wrapped import has_wrappers, roll_out_wrapped
 from rankgym.limits import check_limit
 from rankgym.world.episodes import Episode, dev_episodes, distinct_episodes, draw_episodes
 
+_DEV_SEED = 2**31
+
 
 def evaluate(
     policy: Any,
@@ -62,8 +64,8 @@ def seeded_episodes(env: RankingConstraintEnv, count: int, seed: int) -> list[Ep
 
 
 def dev_scores(policy: Any, env: Any) -> dict[str, float]:
-    """The mean objective and regret on dev episodes that are the same for every policy."""
+    """Means on dev episodes that are the same for every policy, and not those of its tuning."""
     dev = single_env(env).variant(split="dev")
-    episodes = dev_episodes(dev.task, 2 if dev.task.is_long else 32, seed=0)
+    episodes = dev_episodes(dev.task, 2 if dev.task.is_long else 32, seed=_DEV_SEED)
     table = episode_table(dev.task, "dev", episodes, roll_out(policy, dev, episodes, 0))
-    return {column: float(table[column].mean()) for column in ("objective", "regret")}
+    return table[["objective", "regret", "targets_met"]].mean().to_dict()

@@ -11,6 +11,7 @@ from typing import Any
 
 from rankgym import controllers
 from rankgym.checks import check_known
+from rankgym.controllers.oracle import Oracle
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.world.options import Options
 
@@ -63,18 +64,27 @@ def build_policy(
         raise ValueError(f"a policy needs a predict method or must be a function, not {found!r}")
     parameters = inspect.signature(found).parameters
     required = _required(found, settings)
-    if len(required) >= 2 and required[1] != "seed":
+    if gets_dev_env(found, settings):
         train_env = train_env or env.variant(split="train")
         return found(train_env, env.variant(split="dev", resample=False), seed, **settings)
     if required[:1] == ["env"] or (isinstance(found, type) and required):
+        # A function may train on the env that it gets. A controller learns from its task.
+        env = env if is_controller_class(found) else env.variant(split="train")
         return found(env, **({"seed": seed} if "seed" in parameters else {}), **settings)
     return partial(found, **settings) if required else found(**settings)
+
+
+def gets_dev_env(found: Any, settings: dict[str, Any]) -> bool:
+    """Whether it is a `factory(train_env, dev_env, seed)`."""
+    finished = hasattr(found, "predict") and not isinstance(found, type)
+    required = _required(found, settings) if callable(found) and not finished else []
+    return len(required) >= 2 and required[1] != "seed"
 
 
 def describe(policy: Any, options: Options) -> dict[str, Any]:
     """What a reader needs to compare like with like."""
     params = getattr(policy, "params", None)
-    if isinstance(policy, controllers.Controller) and "aids" in policy.params:
+    if is_agent(policy):
         action, aids = policy.params["options"]["action"], policy.params["aids"]
         steps, params = policy.params["steps"], {"best_at": policy.params["best_at"]}
     else:
@@ -89,7 +99,16 @@ def describe(policy: Any, options: Options) -> dict[str, Any]:
         "aids": ", ".join(aids) or "none",
         "training_steps": int(steps),
         "params": shown,
+        "is_oracle": isinstance(policy, Oracle),
     }
+
+
+def is_agent(policy: Any) -> bool:
+    return isinstance(policy, controllers.Controller) and "aids" in policy.params
+
+
+def is_controller_class(found: Any) -> bool:
+    return isinstance(found, type) and issubclass(found, controllers.Controller)
 
 
 def _required(function: Callable[..., Any], given: dict[str, Any]) -> list[str]:

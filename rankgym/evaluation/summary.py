@@ -3,31 +3,36 @@
 import math
 
 import pandas as pd
-from scipy.special import stdtrit
+
+from rankgym.evaluation.intervals import Scores, margin
 
 _SHOWN = {"objective": "objective", "utility": "utility", "ndcg": "nDCG"}
 _SHOWN |= {"violation": "violation", "regret": "regret"}
 
 
 def summarise(episodes: pd.DataFrame) -> pd.DataFrame:
-    """A row of text for each policy: the mean, and Student's interval where episodes differ."""
+    """A row of text for each policy: its means, with an interval where the data supports one."""
     # As many decimals as show the largest utility to six digits, whatever the scores' scale.
     size = episodes["utility"].abs().max() or 1.0
     decimals = max(0, 5 - math.floor(math.log10(size)))
     rows = []
     for policy, table in episodes.groupby("policy", sort=False):
-        table = table.drop_duplicates(["contexts", "objective"])
         row = {"policy": policy}
         for column, title in _SHOWN.items():
             places = {"ndcg": 4, "violation": 3}.get(column, decimals)
-            row[title] = _mean_and_interval(table[column], places)
-        rows.append(row)
+            defined = table[column].notna().all()
+            row[title] = _mean_and_interval(Scores.of(table, column), places) if defined else "-"
+        rows.append(row | {"targets met": share_text(table["targets_met"].mean())})
     return pd.DataFrame(rows)
 
 
-def _mean_and_interval(values: pd.Series, places: int) -> str:
-    if values.isna().any():
+def share_text(share: float) -> str:
+    """A percentage that reads 100% only if nothing was missed."""
+    if math.isnan(share):
         return "-"
-    text = f"{values.mean():z.{places}f}"
-    half = stdtrit(len(values) - 1, 0.975) * values.sem() if len(values) > 1 else 0.0
-    return f"{text} ± {half:.{places}f}" if round(half, places) else text
+    return f"{share if share == 1 else min(share, 0.99):.0%}"
+
+
+def _mean_and_interval(scores: Scores, places: int) -> str:
+    text, half = f"{scores.mean:z.{places}f}", margin(scores)
+    return f"{text} ± {half:.{places}f}" if round(half, places) > 0 else text

@@ -41,19 +41,22 @@ def save_figure(figure: Figure, path: Path) -> None:
     figure.set_layout_engine("none")  # The layout is settled; a second format need not redo it.
 
 
-def policy_styles(policies: Iterable[str]) -> Styles:
-    others = [policy for policy in dict.fromkeys(policies) if policy != "oracle"]
+def policy_styles(table: pd.DataFrame) -> Styles:
+    """For the policies in a table of episodes."""
+    oracles = table.loc[table["is_oracle"], "policy"].unique()
+    others = table.loc[~table["is_oracle"], "policy"].unique()
     styles: Styles = {
         policy: {"color": _COLOURS[index % len(_COLOURS)], "linestyle": "-"}
         for index, policy in enumerate(others)
     }
-    return styles | {"oracle": {"color": "black", "linestyle": "--"}}
+    oracle_style = {"color": "black", "linestyle": "--"}
+    return styles | {policy: oracle_style for policy in oracles if policy not in styles}
 
 
 @themed
 def regret_figure(board: pd.DataFrame, styles: Styles) -> Figure:
     """Each task's regrets at one cost, with their intervals."""
-    board = board[board["policy"] != "oracle"]
+    board = board[~board["is_oracle"]]
     tasks = dict(list(board.groupby("task", sort=False)))
     columns = min(len(tasks), 3)
     rows, longest = -(-len(tasks) // columns), max(map(len, tasks.values()))
@@ -77,7 +80,7 @@ def cost_figure(board: pd.DataFrame, styles: Styles) -> Figure:
         figure.subplots(1, 4), ("objective", "regret", "utility", "violation"), strict=True
     ):
         for policy, table in board.sort_values("cost").groupby("policy"):
-            if (policy, column) != ("oracle", "regret"):
+            if column != "regret" or not table["is_oracle"].all():
                 axes.plot(
                     table["cost"], table[column], marker="o", markersize=3, **styles[str(policy)]
                 )
@@ -89,8 +92,8 @@ def cost_figure(board: pd.DataFrame, styles: Styles) -> Figure:
     if board["objective"].min() < bottom - (top - bottom) < top:
         objective.set_ylim(bottom - (top - bottom), top + 0.1 * (top - bottom))
         objective.set_title("objective (lowest cut off)")
-    regrets = board.loc[board["policy"] != "oracle", "regret"]
-    regret.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(regrets.median() or 1) - 2))
+    usual = board.loc[~board["is_oracle"], "regret"].median()
+    regret.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(usual if usual > 0 else 1) - 2))
     regret.set_ylim(bottom=0)
     regret.yaxis.set_major_formatter(_PLAIN)
     _legend(figure, board["policy"], styles)

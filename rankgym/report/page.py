@@ -1,7 +1,6 @@
 """The report: one HTML page, with its tables and figures beside it as files."""
 
 import base64
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,34 +10,40 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from rankgym import __version__
-from rankgym.report import figures
+from rankgym.outputs import Outputs
+from rankgym.report import figures, files
 from rankgym.report.leaderboard import cost_text, leaderboard, readable
 from rankgym.report.sources import Results
-from rankgym.report.tables import as_text, write_table
+from rankgym.report.tables import as_csv, as_text
 from rankgym.storage import write_bytes
 from rankgym.tasks.settings import DEFAULT_COST
 
 
-def write_report(results: Results, folder: Path) -> pd.DataFrame:
+def write_report(results: Results, folder: Path, outputs: Outputs) -> pd.DataFrame:
     """Write `report.html`, `leaderboard.*` and `figures/`. Returns the leaderboard as text."""
+    tasks = results.episodes["task"].unique()
+    outputs.check(*files.report_files(folder, tasks))
     board = leaderboard(results.episodes)
     text = readable(board)
-    write_table(board, folder / "leaderboard.csv")
-    _write(folder / "leaderboard.md", as_text(text, "pipe", left=5))
-    _write(folder / "leaderboard.tex", as_text(text, "latex_booktabs", left=5))
-    styles = figures.policy_styles(results.episodes["policy"])
-    stems: set[str] = set()
+    styles, stems = figures.policy_styles(results.episodes), files.figure_stems(tasks)
+
+    def write(name: str, content: str) -> None:
+        with outputs.replacing(folder / name) as draft:
+            write_bytes(draft, content.encode())
 
     def picture(title: str, kind: str, caption: str, figure: Figure) -> dict[str, str]:
         if title:
             figure.suptitle(title, parse_math=False)
-        stem = re.sub(r"[^a-z0-9]+", "-", f"{title} {kind}".lower()).strip("-")[:80]
-        stems.add(stem := f"{stem}-{len(stems)}" if stem in stems else stem)
-        for suffix in ("png", "pdf"):
-            figures.save_figure(figure, folder / "figures" / f"{stem}.{suffix}")
-        content = (folder / "figures" / f"{stem}.png").read_bytes()
+        stem = stems.get((title, kind), kind)
+        for suffix in files.FIGURE_SUFFIXES:
+            with outputs.replacing(files.figure_path(folder, stem, suffix)) as draft:
+                figures.save_figure(figure, draft)
+        content = files.figure_path(folder, stem, "png").read_bytes()
         return {"caption": caption, "png": base64.b64encode(content).decode()}
 
+    write("leaderboard.csv", as_csv(board))
+    write("leaderboard.md", as_text(text, "pipe", left=5) + "\n")
+    write("leaderboard.tex", as_text(text, "latex_booktabs", left=5) + "\n")
     sections, featured = [], []
     for task, table in board.groupby("task", sort=False):
         costs = list(table["cost"].unique())
@@ -59,16 +64,17 @@ def write_report(results: Results, folder: Path) -> pd.DataFrame:
             }
         )
     overview = None
-    if (board["policy"] != "oracle").any():
-        figure = figures.regret_figure(pd.concat(featured), styles)
-        overview = picture("", "regret", "Regret with 95% intervals. Lower is better.", figure)
+    if not (overall := pd.concat(featured))["is_oracle"].all():
+        figure = figures.regret_figure(overall, styles)
+        caption = "Regret, with 95% intervals where there are any. Lower is better."
+        overview = picture("", files.OVERVIEW, caption, figure)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("rankgym.report", "."), autoescape=True
     )
     page = templates.get_template("page.html").render(
         sections=sections, overview=overview, missing=results.missing, version=__version__
     )
-    _write(folder / "report.html", page)
+    write(files.PAGE, page + "\n")
     return text
 
 
@@ -84,7 +90,7 @@ def _task_figures(
     by_policy: dict[str, list[dict[str, Any]]] = {}
     for run in runs:
         by_policy.setdefault(run["run"]["policy"], []).append(run)
-    gathered, curves, levels = {}, {}, {}
+    gathered, curves, levels = {}, {}, dict[str, float]()
     for policy, seeds in by_policy.items():
         tables = [
             pd.DataFrame(run["progress"]["gathered"], run["progress"]["steps"]) for run in seeds
@@ -92,8 +98,9 @@ def _task_figures(
         gathered[policy] = pd.concat(tables).groupby(level=0).mean()
         if seeds[0]["learning_curve"]:
             curves[policy] = [pd.DataFrame(run["learning_curve"]) for run in seeds]
-        elif (level := pd.Series([run["dev_regret"] for run in seeds]).median()) > 0:
-            levels[policy] = level
+        elif not seeds[0]["about"]["is_oracle"]:
+            level = pd.Series([run["dev_regret"] for run in seeds], dtype=float).median()
+            levels |= {policy: level} if level > 0 else {}
     caption = f"Exposure over the episode at cost {cost}: the mean over seeds and test episodes."
     yield (
         "exposure",
@@ -103,10 +110,6 @@ def _task_figures(
     if curves:
         caption = (
             f"Learning at cost {cost}: the median and range over seeds. "
-            "Dotted: the other policies on the same dev episodes."
+            "Dotted: the other policies on the same dev episodes, having learned from train alone."
         )
         yield "learning", caption, figures.learning_figure(curves, levels, styles)
-
-
-def _write(path: Path, text: str) -> None:
-    write_bytes(path, f"{text}\n".encode())

@@ -7,6 +7,7 @@ import pandas as pd
 
 from rankgym.benchmark.store import Store, episode_rows
 from rankgym.checks import listing
+from rankgym.controllers import REGISTRY
 from rankgym.report.tables import read_table
 
 _NEEDED = ("objective", "utility", "violation", "regret", "contexts")
@@ -44,7 +45,7 @@ def _refuse_mixtures(episodes: pd.DataFrame) -> None:
     """Rows that the leaderboard would pool, or compare, must be alike."""
     same_within = {
         ("task", "cost"): ("data_hash", "split"),
-        ("task", "cost", "policy"): ("action", "aids"),
+        ("task", "cost", "policy"): ("action", "aids", "is_oracle"),
         ("task", "cost", "policy", "seed"): ("params", "training_steps"),
     }
     for keys, columns in same_within.items():
@@ -62,4 +63,16 @@ def _evaluation(path: Path) -> pd.DataFrame:
         raise ValueError(f"{path} is not a table from evaluate: it lacks {listing(absent)}")
     unknown = {"task": "task", "cost": "?", "policy": path.stem, "seed": 0, "data_hash": ""}
     unknown |= {"action": "?", "aids": "?", "training_steps": 0, "params": "", "split": None}
-    return table.assign(**{name: value for name, value in unknown.items() if name not in table})
+    table = table.assign(**{name: value for name, value in unknown.items() if name not in table})
+    if "is_oracle" not in table:
+        table["is_oracle"] = table["policy"].isin(_likely_oracles(table))
+    return table
+
+
+def _likely_oracles(table: pd.DataFrame) -> list[str]:
+    """In a table that does not say: those that never have regret, and are no other controller."""
+    faultless = table["regret"].eq(0).groupby(table["policy"]).all()
+    names = [
+        name for name in faultless.index[faultless] if name == "oracle" or name not in REGISTRY
+    ]
+    return [name for name in names if "oracle" in str(name).lower()] or names

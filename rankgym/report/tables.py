@@ -16,10 +16,16 @@ _TEXT_COLUMNS = ("task", "policy", "contexts", "data_hash", "aids")
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     if path.suffix.lower() == ".json":
-        text = table.to_json(orient="records", indent=1, double_precision=15, force_ascii=False)
+        text = table.to_json(
+            orient="records", indent=1, double_precision=15, force_ascii=False, date_format="iso"
+        )
     else:
-        text = table.map(_as_text).rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
+        text = as_csv(table)
     write_bytes(path, text.encode())
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    return table.map(_as_text).rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -75,14 +75,16 @@ class Dealer:
 
     def _recorded(self, period: int) -> np.ndarray:
         first, stop = self.task.period_starts(self.split)[period : period + 2]
-        steps = np.arange(stop - first)
         if self.resample:
-            reach = max(2, len(steps) // 50)
-            low, high = np.maximum(steps - reach, 0), np.minimum(steps + reach + 1, len(steps))
-            steps = self.rng.integers(low, high)
-            if self.task.problem.calendar:
-                steps.sort()  # The clock never runs backwards.
-        return first + steps
+            return first + nearby_steps(self.task, stop - first, self.rng)
+        return np.arange(first, stop)
+
+
+def nearby_steps(task: Task, length: int, rng: np.random.Generator) -> np.ndarray:
+    """A resample of a recorded period that keeps its course: each step draws one close to it."""
+    steps, reach = np.arange(length), max(2, length // 50)
+    drawn = rng.integers(np.maximum(steps - reach, 0), np.minimum(steps + reach + 1, length))
+    return np.sort(drawn) if task.problem.calendar else drawn  # The clock never runs backwards.
 
 
 def draw_episodes(task: Task, split: str, resample: bool, count: int, seed: int) -> list[Episode]:

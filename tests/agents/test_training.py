@@ -7,6 +7,7 @@ import pytest
 from helpers import play, small_env, splits
 
 import rankgym
+from rankgym.outputs import sole_use
 
 sb3 = pytest.importorskip("stable_baselines3")
 QUICK = {"ppo": {"n_steps": 16}, "a2c": {"n_steps": 4}, "sac": {"learning_starts": 1500}}
@@ -89,3 +90,14 @@ def test_the_commands_train_and_score_and_never_overwrite(cli):
     before = Path("runs/a/model.zip").read_bytes()
     assert "already holds an agent" in cli(*train)[2]
     assert Path("runs/a/model.zip").read_bytes() == before
+    assert cli(*train, "--force", "--seed", 1)[0] == 0
+    assert Path("runs/a/model.zip").read_bytes() != before
+    assert "learned from the train split" in cli("evaluate", "-p", "runs/a", "--split", "train")[2]
+
+
+def test_training_keeps_out_of_a_folder_in_use_and_off_other_files():
+    with sole_use(Path("run")), pytest.raises(FileExistsError, match="in use"):
+        rankgym.train(small_env(), out="run", force=True)
+    Path("run/curve.csv").write_text("mine")
+    with pytest.raises(FileExistsError, match="no record of writing it"):
+        rankgym.train(small_env(), out="run")

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import signal
@@ -140,6 +141,37 @@ def test_a_stopped_benchmark_resumes_to_the_same_table(cli, stop):
     assert "2 of 5 runs are already stored" in cli(*command, "-j", 1)[2]
     assert kept.items() <= stored().items()
     assert Path("runs/study/results.csv").read_text() == undisturbed_table(cli, command)
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
+    return state.strip()[:1] not in ("", "Z")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_a_running_benchmark_keeps_others_out_and_its_workers_end_with_it(cli):
+    command = gated_experiment()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "rankgym", *command, "-j", "2"], start_new_session=True
+    )
+    try:
+        wait_for(lambda: len(list(Path().glob("blocked-*"))) == 2)
+        assert "is in use by a training or benchmark" in cli(*command, "--force")[2]
+        process.kill()
+        workers = [path.name.removeprefix("blocked-") for path in Path().glob("blocked-*")]
+        wait_for(lambda: not any(map(is_running, workers)))
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    Path("open").touch()
+    assert cli(*command, "-j", 1)[0] == 0
+
+
+def test_under_prices_every_policy_runs(cli):
+    policies = ", ".join(f'"{name}"' for name in ("unconstrained", "stationary", "oracle"))
+    assert cli(*experiment(policies, 'action = "prices"'), "-j", 1)[0] == 0
+    assert len(stored()) == 3
 
 
 def test_a_cluster_without_our_files_survives_losing_a_worker(cli):

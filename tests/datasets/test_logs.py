@@ -77,10 +77,8 @@ def test_a_folder_without_movielens_is_named():
         movielens.load("empty")
 
 
-def test_the_real_movielens(real_data):
-    if not (real_data / "ml-100k").exists():
-        pytest.skip("needs ml-100k among the real data")
-    dataset = movielens.load(real_data / "ml-100k")
+def test_the_real_movielens(real_movielens):
+    dataset = movielens.load(real_movielens)
     splits = by_day(dataset)
     assert sum(map(len, splits.values())) == 32_061
     assert [len(split.periods) - 1 for split in splits.values()] == [127, 43, 43]

@@ -69,7 +69,9 @@ def test_a_policy_for_another_problem_is_refused():
 
 def test_the_summary_gives_students_interval_only_where_episodes_differ():
     env = small_env(horizon=10)
-    table = rankgym.evaluate(by_relevance, env, 8).assign(policy="mine")
+    table = rankgym.evaluate(by_relevance, env, 8).assign(policy="mine", seed=0)
+    assert "±" not in summarise(table).to_string()
+    table = table.assign(twin_regret=table["regret"], split_share=0)  # As for recorded periods.
     low, high = stats.ttest_1samp(table["regret"], 0).confidence_interval()
     mean, half = map(float, summarise(table)["regret"][0].split("±"))
     assert (mean - half, mean + half) == pytest.approx((low, high), abs=1e-3)

@@ -15,7 +15,12 @@ def episodes(**regrets):
         for policy, matrix in regrets.items()
         for (seed, episode), regret in np.ndenumerate(matrix)
     ]
-    return pd.DataFrame(rows).assign(task="t", cost=1.0, action="scores", aids="", training_steps=0)
+    table = pd.DataFrame(rows).assign(
+        task="t", cost=1.0, action="scores", aids="", training_steps=0
+    )
+    return table.assign(
+        is_oracle=table["policy"] == "oracle", twin_regret=table["regret"], split_share=0
+    )
 
 
 def test_intervals_cover_seeds_and_episodes_and_differences_are_paired():
@@ -69,6 +74,39 @@ def test_the_report_is_whole_and_users_text_stays_text(cli):
     assert cli("report", "out/results.csv", "--out", "again")[0] == 0
     boards = [pd.read_csv(f"{folder}/leaderboard.csv").iloc[:, :12] for folder in ("out", "again")]
     pd.testing.assert_frame_equal(*boards)
+
+
+def test_the_oracle_is_known_by_what_it_is_and_not_by_its_name(cli, monkeypatch):
+    np.savez("data.npz", **splits())
+    Path("study.toml").write_text(
+        """
+        costs = [1, 10]
+        episodes = 3
+        tasks = [{data = "data.npz", groups = [[1]], boost = 1.3}]
+        policies = [{policy = "oracle", name = "bound"}, {policy = "myopic", name = "oracle"}]
+        """
+    )
+    drawn = {}
+
+    def note(figure, path):
+        drawn[path.stem] = figure
+        path.touch()
+
+    monkeypatch.setattr("rankgym.report.figures.save_figure", note)
+    assert cli("benchmark", "study.toml", "-j", 1, "--out", "out")[0] == 0
+    assert [label.get_text() for label in drawn["regret"].axes[0].get_yticklabels()] == ["oracle"]
+    assert [min(line.get_ydata()) > 0 for line in drawn["data-npz-cost"].axes[1].lines] == [True]
+    legend = drawn["data-npz-exposure"].legends[0]
+    looks = zip(legend.get_texts(), legend.get_lines(), strict=True)
+    assert [text.get_text() for text, line in looks if line.get_color() == "black"] == ["bound"]
+
+    table = pd.read_csv("out/results.csv")
+    table.drop(columns=["is_oracle", *table.filter(regex="twin_|split_")]).to_csv("old.csv")
+    for source in ("out", "out/results.csv", "old.csv"):
+        assert cli("report", source, "--out", "again")[0] == 0
+        board = pd.read_csv("again/leaderboard.csv")
+        assert set(board["leader"]) == {"oracle"}
+        assert set(board["regret_high"].isna()) == {source == "old.csv"}
 
 
 def test_evaluates_tables_pool_only_if_they_are_alike(cli):

@@ -1,0 +1,46 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import splits
+from interval_coverage import REGIMES, coverage
+
+TASK = [
+    "evaluate",
+    "--data",
+    "data.npz",
+    "--groups",
+    "1,2",
+    "--boost",
+    "1.3",
+    "-p",
+    "unconstrained",
+    "-o",
+    "table.csv",
+]
+
+
+@pytest.mark.parametrize("regime", ["horizon 30 of 200 contexts", "horizon 60 of 20", "5 periods"])
+def test_intervals_hold_the_mean_on_fresh_data(regime):
+    held = coverage(*REGIMES[regime], 40, ("unconstrained", "fixed-price"), true_episodes=1000)
+    assert held.stack().mean() >= 0.88
+
+
+def test_a_policy_that_scores_the_same_in_any_order_still_shows_its_splits_luck(cli):
+    data = splits(steps=200)
+    np.savez("data.npz", **data)
+    _, out, _ = cli(*TASK, "--episodes", 100)
+    halves = [float(half) for half in re.findall(r"± (\S+)", out)]
+    dcgs = np.sort(data["test"])[:, ::-1] @ (1 / np.log2(np.arange(2, 8)))
+    assert halves[1] == pytest.approx(1.96 * dcgs.std() * np.sqrt(200), rel=0.2)
+    cli("report", "table.csv", "-o", "out")
+    row = pd.read_csv("out/leaderboard.csv").iloc[0]
+    assert row["regret_high"] - row["regret"] == pytest.approx(halves[-1], abs=1e-3)
+
+
+@pytest.mark.parametrize("options", ["--temporal", "--episodes 1"])
+def test_one_episode_has_no_interval(cli, options):
+    np.savez("data.npz", **splits())
+    _, out, _ = cli(*TASK, *options.split())
+    assert ("so no intervals" in out, "±" in out) == (True, False)
