@@ -76,7 +76,9 @@ def test_a_flag_off_the_scale_is_no_item(scale):
 @pytest.mark.parametrize("name", ["Time", "Day", "ID", "User", "Index", "Value", "Song", "All"])
 def test_an_item_with_a_roles_name_is_never_dropped(name, scale):
     frame = wide(scale, ["Vogue", name, "Wired", "Elle"])
-    as_item = advice(saved(frame.assign(session_id=range(ROWS))), f"'{name}'")[0]
+    saved(frame.assign(session_id=range(ROWS)))
+    is_clear = (name, scale) == ("Song", "fractions")  # No id is a fraction.
+    as_item = {} if is_clear else advice("s.csv", f"'{name}'")[0]
     found = read_own("s.csv", **as_item)
     assert found.items == tuple(frame)
     assert (matrix(found) == SCALES[scale]).all()

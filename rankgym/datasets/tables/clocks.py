@@ -9,24 +9,16 @@ from rankgym.checks import listing
 from rankgym.datasets.reading import Reading
 from rankgym.datasets.tables.roles import Roles, plain
 from rankgym.datasets.tables.table import Column
-from rankgym.datasets.tables.times import CLOCK, DATE, Times, in_utc, read_times
-
-_TIME_ENDING = r".*(time|timestamp|date|ts|at|ms)"
-_UNIX_OR_COMPACT = r"1\d{9}(\d{3}){0,3}(\.\d+)?|20\d{6}(\.0)?"
+from rankgym.datasets.tables.times import CLOCK, Times, in_utc, read_times
 
 
 def time_columns(roles: Roles, reading: Reading) -> list[Column]:
-    """Those named as times that hold digits, and those that hold dates or times of day."""
-    if "time" in reading.columns:
+    """The times, and what completes them: a time of day, or the year of a bare month or week."""
+    if "time" in reading.columns or not roles["time"]:
         return roles["time"]
-    found = [column for column in roles["time"] if re.search(r"\d", column.first)]
-    for column in roles["other"] + roles["index"]:
-        stamped = re.fullmatch(_UNIX_OR_COMPACT, column.first)
-        stamped = stamped and re.fullmatch(_TIME_ENDING, plain(column.name))
-        if stamped or re.fullmatch(DATE, column.first):
-            found.append(column)
-    clocks = [column for column in roles["other"] if re.fullmatch(CLOCK, column.first)]
-    return found + clocks if found else []
+    year = "year" if all(len(column.first) <= 2 for column in roles["time"]) else None
+    rest = [c for c in roles["other"] if re.fullmatch(CLOCK, c.first) or plain(c.name) == year]
+    return roles["time"] + rest
 
 
 def one_time(columns: list[Column], reading: Reading) -> tuple[np.ndarray, list[Column]]:
@@ -48,7 +40,7 @@ def one_time(columns: list[Column], reading: Reading) -> tuple[np.ndarray, list[
 
     # Of several times that agree on the order, the finest says all that the others do.
     rivals = moments or columns
-    if dates and dates == moments:  # Whatever changes within a day may order it.
+    if dates == rivals != columns:  # Whatever changes within a day may order it.
         days = pd.DataFrame({column: read[column].values for column in read}).groupby(
             read[dates[0]].values
         )

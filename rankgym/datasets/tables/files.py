@@ -124,6 +124,8 @@ def _from_frame(frame: pd.DataFrame) -> Table:
 
 
 def _cells(column: Any) -> pa.ChunkedArray:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = pd.PeriodIndex(column).start_time
     try:
         cells = pa.array(column, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError):

@@ -40,26 +40,23 @@ def locate_header(rows: Rows, given: Any, markers: Sequence[Any]) -> tuple[int, 
 
 def _names_columns(rows: Rows, line: int, blanks: set[str]) -> bool:
     """A header is unlike the cells below it. Whole numbers over whole numbers could be either."""
-    columns = [
-        (top, [cell for cell in cells if is_number(cell)])
-        for top, *cells in zip_longest(*rows[: 4 + 2000 // len(rows[0])], fillvalue="")
-    ]
-    tops = [top for top, numbers in columns if numbers and top.lower() not in blanks]
-    if not all(re.fullmatch(r"\d+(\.0)?", top) for top in tops if is_number(top)):
+    top, body = rows[0], [row for row in rows[1 : 4 + 2000 // len(rows[0])] if any(row)]
+    ids = [cell for cell in top if is_number(cell)]
+    if len(set(ids)) < len(ids) or not all(re.fullmatch(r"\d+(\.0)?", cell) for cell in ids):
         return False
-    worded = any(re.search(r"\w", top) and not is_number(top) for top in tops)
-    if worded or not tops or any(usual_role(top) for top in rows[0] if top):
-        return True
-    if len(set(tops)) < len(tops):
-        return False
-    below = [cell for _, numbers in columns[1:] for cell in numbers if cell != "0"]
-    whole = [int(cell) for cell in below if cell.isdigit()]
-    if len(tops) > 1 and all(map(str.isdigit, tops)):
-        ids = list(map(int, tops))
-        counts_columns = ids == list(range(len(ids))) and len(ids) > 2
-        if not rows[0][0] and counts_columns:  # As pandas writes a frame with no names.
+    for name, *cells in zip_longest(top, *body, fillvalue=""):
+        is_word = re.search(r"\w", name) and name not in ids and name.lower() not in blanks
+        if not ids or (is_word and (usual_role(name) or any(map(is_number, cells)))):
             return True
-        if 10 * len(whole) <= len(below) or min(ids[1:]) > 3 * max(whole):
+    if not top[0] and len({"", *(row[0] for row in body)}) > len(body):
+        return True  # pandas leaves the corner above its index empty.
+    below = [cell for row in body for cell in row[1:] if cell != "0" and is_number(cell)]
+    whole = [int(cell) for cell in below if cell.isdigit()]
+    if len(ids) > 1 and all(map(str.isdigit, ids)):
+        first, *others = map(int, ids)
+        # Ids that count the columns need only be above the scores; others, far above.
+        margin = 1 if others[1:] and others == list(range(first + 1, first + len(ids))) else 3
+        if 10 * len(whole) <= len(below) or min(others) > margin * max(whole):
             return True
     raise ValueError(
         f"line {line} could be a header of item ids or scores; "

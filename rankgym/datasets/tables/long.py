@@ -16,7 +16,7 @@ from rankgym.datasets.tables.lists import as_lists, holds_lists, unroll
 from rankgym.datasets.tables.logs import log_columns
 from rankgym.datasets.tables.numbers import read_numbers
 from rankgym.datasets.tables.roles import Roles, plain
-from rankgym.datasets.tables.table import Column, Table
+from rankgym.datasets.tables.table import Column, Table, is_list
 
 _NUMBERS = {"score": "scores", "truth": "truth", "position": "positions"}
 
@@ -29,7 +29,10 @@ def read_long(table: Table, roles: Roles, reading: Reading) -> Part:
         contexts = joint_codes([read_ids(each, each is not key[0])[0] for each in key])
     firsts = first_rows(contexts)
     moments, order, used["time"] = context_times(contexts, times, reading)
-    if holds_lists(columns["score"]):
+    item, score = columns["item"], columns["score"]
+    if holds_lists(score) != holds_lists(item) and (holds_lists(score) or is_list(item.cells)):
+        raise ValueError(f"of the columns {item} and {score}, only one holds lists")
+    if holds_lists(score):
         rows, unrolled = unroll(list(columns.values()))
         contexts, columns = contexts[rows], dict(zip(columns, unrolled, strict=True))
 
@@ -39,10 +42,12 @@ def read_long(table: Table, roles: Roles, reading: Reading) -> Part:
         groups = columns["groups"]
         groups = as_lists(groups) if holds_lists(groups) else groups
         cells["memberships"], memberships = read_ids(groups, allow_blank=True)
-    elif isinstance(name := reading.groups, str) and not _is_file_or_item(name, items):
-        raise ValueError(
-            f"groups={name!r} is neither a file nor one of its columns: {listing(table.columns)}"
-        )
+    for role, name in (("groups", reading.groups), ("truth", reading.truth)):
+        if isinstance(name, str) and role not in columns and not _is_file_or_item(name, items):
+            raise ValueError(
+                f"{role}={name!r} is neither a file nor one of its columns: "
+                + listing(table.columns)
+            )
     pairs = _repeated_pairs([contexts, *cells.values()])
     if pairs is not None and reading.duplicates is None:
         _refuse_repeats(pairs, columns["item"], key, times, reading)
@@ -64,7 +69,8 @@ def read_long(table: Table, roles: Roles, reading: Reading) -> Part:
             "name what a request's rows share, as in columns={'context': ...}"
         )
     note = describe("long", table, used, averaged, reading)
-    labels = {plain(column.name): column.take(firsts) for column in key}
+    ids = key or roles["context"] + roles["user"]
+    labels = {plain(column.name): column.take(firsts) for column in ids}
     return _without_empty(Part(requests, items, note, order, labels, memberships))
 
 

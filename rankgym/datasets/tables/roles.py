@@ -8,28 +8,31 @@ from typing import Any
 
 from rankgym.checks import check_known, listing
 from rankgym.datasets.reading import Reading, as_list
-from rankgym.datasets.tables.lists import holds_lists
 from rankgym.datasets.tables.numbers import NUMBER, is_number
 from rankgym.datasets.tables.table import Column, Table, as_text, is_numeric, is_text, matches
+from rankgym.datasets.tables.times import DATE
 from rankgym.ids import spell_id
 
 Roles = dict[str, list[Column]]
 
 _ID = "s?(ids?)?"
 _USUAL_NAMES = {
-    "context": f"context{_ID}",
-    "request": "(request|req|query|search|q)id|request|query",
-    "visit": "(impression|session)(id)?",
+    "context": "(context|request|query|session|impression)(s?ids?)?|(req|search|q)id|contexts",
     "user": f"(user|customer|visitor){_ID}|uid",
     "item": f"(item|candidate|video|product|doc(ument)?|movie|track|song|article|listing|sku){_ID}",
     "score": "(score|relevance|rating|star|watchratio|value|prediction)s?",
-    "time": "time|timestamp|date|datetime|ts|month|week|day|hour|period|(time)?step",
+    "time": "(date|event)?time|timestamp|date|createdat|ts|month|week|day|hour|period|(time)?step",
     "position": "(position|rank|slot)s?|pos",
     "group": "(group|provider|category|seller|vendor|supplier|artist|creator|genre)s?(id|name)?",
+    "target": "(target|promise|promised|goal|impression)s?",
+    "cost": "costs?|penalty",
     "index": r"|unnamed\d+|index|level\d|id|row|rowid",
     "summary": "(grand|sub|row)?(totals?|sum|mean|average|avg|median|std|stdev|sd|count|all)",
 }
-CONTEXTS = ("context", "request", "visit", "user")  # The finest first.
+# A usual name counts only if the column's first cell suits the role.
+_SUITED = {"item": r"(?!-?\d*[.,]\d*[1-9]\d*$)", "time": r".*\d", "position": r"[-\d[]"}
+# As name=cell: a Unix time, or a date with no marks in it, under a name that ends like a time's.
+_STAMP = r".*(time|stamp|date|ts|at|ms)=((1\d|[89])\d{8}(\d{3})*|20\d{6}(T?\d{4,6}Z?)?)(\.\d+)?"
 _GIVEN = ("context", "item", "score", "time", "position", "group", "items", "ignore")
 _MOST_LONG_COLUMNS = 8
 
@@ -58,9 +61,17 @@ def find_roles(columns: list[Column], given: Mapping[str, Any]) -> Roles:
             roles[role].append(column)
     taken = {column for named in roles.values() for column in named}
     for column in (column for column in columns if column not in taken):
-        usual = usual_role(column.name) or "other"
-        roles["other" if usual in given else usual].append(column)
+        role = _guess_role(column)
+        roles["other" if role in given else role].append(column)
     return roles
+
+
+def _guess_role(column: Column) -> str:
+    role, name, first = usual_role(column.name) or "other", plain(column.name), column.first
+    is_time = re.fullmatch(DATE, first) or re.fullmatch(_STAMP, f"{name}={first}")
+    if is_time and role in ("other", "index"):
+        return "time"
+    return role if name.endswith("id") or re.match(_SUITED.get(role, ""), first) else "other"
 
 
 def find_column(name: object, columns: list[Column]) -> Column | None:
@@ -72,23 +83,16 @@ def find_column(name: object, columns: list[Column]) -> Column | None:
 
 
 def is_long(table: Table, roles: Roles, reading: Reading) -> bool:
-    if "items" in reading.columns:
-        return False
     narrow = len(table.columns) <= _MOST_LONG_COLUMNS
-    has_lists = narrow and sum(map(holds_lists, table.columns)) > 1
-    return bool(
-        roles["item"] or (roles["score"] and narrow) or has_lists or "score" in reading.columns
-    )
+    has_score = roles["score"] and (narrow or "score" in reading.columns)
+    return bool(roles["item"] or has_score) and "items" not in reading.columns
 
 
-def only(role: str, found: list[Column], table: Table, otherwise: str = "") -> Column:
+def only(role: str, found: list[Column], columns: list[Column], advice: str) -> Column:
     """The one column among those `found` that plays `role`."""
     found = [column for column in found if plain(column.name) == role] or found
     if len(found) != 1:
-        raise ValueError(
-            f"which of {listing(found or table.columns)} is the {role}? "
-            f"Name it, as in columns={{{role!r}: ...}}{otherwise}"
-        )
+        raise ValueError(f"which of {listing(found or columns)} is the {role}? {advice}")
     return found[0]
 
 
@@ -96,7 +100,5 @@ def holds_words(column: Column) -> bool:
     """Whether a column holds no number. One with a unit, or a spreadsheet's error, is a number."""
     if is_numeric(column.cells) or is_number(column.first) or not column.first:
         return False
-    number_like = rf"{NUMBER}|[^\w#]*\d+([.,\pZ]\d\d\d)*([.,]\d+)?\W*|#.*[!?]"
-    if holds_lists(column) or not is_text(column.cells):
-        return True
-    return not matches(as_text(column.cells), number_like).any()
+    number_like = rf"{NUMBER}|[^\w#[]*\d+([.,\pZ]\d\d\d)*([.,]\d+)?\W*|#.*[!?]"
+    return not (is_text(column.cells) and matches(as_text(column.cells), number_like).any())

@@ -6,38 +6,39 @@ import pandas as pd
 _ENOUGH_ROWS, _SAMPLED_ROWS = 8, 250
 
 
-def find_strays(matrix: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """For each column, whether it differs from the `usual` ones in grain, in range or in order."""
+def find_strays(matrix: np.ndarray, is_item: np.ndarray) -> np.ndarray:
+    """For each column, whether it is odd in a way that the items, by and large, are not."""
     sample = matrix[:: max(1, len(matrix) // _SAMPLED_ROWS)]
     sample = np.where(np.isfinite(sample), sample, np.nan)
     # An item may have few scores, but what describes a row is there on most rows.
-    full = np.isnan(sample).mean(axis=0) < 0.5
-    judged = ~usual | (full & (len(sample) >= _ENOUGH_ROWS))
-    peers = usual & full if (usual & full).sum() > 1 else usual
-
-    def typical(values: np.ndarray) -> float:
-        return np.sort(values[peers])[(peers.sum() - 1) // 2]
-
-    # Grain: whole numbers among fractions, or the reverse. A 0 is at home in both.
+    full = np.isfinite(sample).sum(axis=0) >= max(len(sample) / 2, _ENOUGH_ROWS)
+    peers = is_item & full if (is_item & full).sum() > 1 else is_item
     variety = 1 + (np.diff(np.sort(sample, axis=0), axis=0) > 0).sum(axis=0)
-    fractions = (sample % 1 > 0).sum(axis=0) / np.maximum((np.abs(sample) > 0).sum(axis=0), 1)
-    whole, usual_fractions = fractions == 0, -typical(-fractions)
-    grain = whole & (usual_fractions > 0.9) & ((variety > 1) | ~usual)
-    grain |= (fractions > 0.3) & (usual_fractions == 0) & (variety > 3)
-    # Range: off a scale whose ends most columns share, or far above all smaller columns.
+    fractions = (sample > np.floor(sample)).sum(axis=0) / (np.abs(sample) > 0).sum(axis=0).clip(1)
+    whole, rises = fractions == 0, np.array((np.diff(sample, axis=0) >= 0).all(axis=0))
     low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
-    floor, ceiling = -typical(-low), typical(high)
-    shared = np.mean((low[peers] == floor) & (high[peers] == ceiling)) > 0.6 and floor < ceiling
-    off_scale = shared & (((sample < floor) | (sample > ceiling)).mean(axis=0) > 0.2)
-    sizes = np.nan_to_num(np.maximum(high, -low))
-    below = np.sort(sizes)[np.maximum(np.searchsorted(np.sort(sizes), sizes) - 1, 0)]
-    leaps = ((np.abs(sample) > np.maximum(5 * below, 1)).mean(axis=0) > 0.5) & (below > 0)
-    far_above = sizes >= sizes[leaps & (below >= typical(sizes))].min(initial=np.inf)
-    # Order: counting up, or never repeating where the others do.
-    rises = np.array((np.diff(sample, axis=0) >= 0).all(axis=0))
-    counts = whole & rises & (variety >= _ENOUGH_ROWS) & ~rises[peers].all()
-    unique = whole & (variety == len(sample)) & (variety > 2 * typical(variety))
-    return far_above | (judged & (grain | off_scale | counts | unique)) | (rises & ~usual)
+    floor, ceiling = np.median(low[peers]), np.median(high[peers])
+    shares_scale = np.mean((low == floor) & (high == ceiling) & (low < high), where=peers) > 0.6
+
+    odd = shares_scale & (((sample < floor) | (sample > ceiling)).mean(axis=0) > 0.2)
+    for trait, usual in (
+        (whole & (high > 0), fractions > 0.8),  # Whole among fractions.
+        ((fractions > 0.3) & (variety > 3), whole),  # The reverse.
+        (whole & rises & (variety >= _ENOUGH_ROWS), ~rises),  # Counting up.
+        (whole & (variety == len(sample)), 2 * variety < len(sample)),  # Never repeating.
+    ):
+        odd |= trait & (usual[peers].mean() >= 0.5)
+    return _far_above(np.abs(sample), peers) | np.where(is_item, odd & full, odd | whole & rises)
+
+
+def _far_above(values: np.ndarray, peers: np.ndarray) -> np.ndarray:
+    """For each column, whether a gap parts it from the smaller ones: a wider one if they vary."""
+    sizes = np.fmax.reduce(values, initial=0)
+    least, typical = np.quantile(sizes[peers], [0, 0.5], method="lower")
+    below = np.sort(sizes)[(np.searchsorted(np.sort(sizes), sizes) - 1).clip(0)]
+    gap = np.clip(below / least, 5, 20) if least else 5
+    leaps = ((values > np.maximum(gap * below, 1)).mean(axis=0) > 0.5) & (below > 0)
+    return sizes >= sizes[leaps & (below >= typical)].min(initial=np.inf)
 
 
 def find_summaries(matrix: np.ndarray) -> np.ndarray:
@@ -51,7 +52,7 @@ def find_summaries(matrix: np.ndarray) -> np.ndarray:
             summary = running[:, 1:-1]
             error = np.abs(sample[:, 2:] - summary).mean(axis=0)
             apart = np.abs(sample[:, :1] - summary).mean(axis=0)
-            spread = np.abs(summary - np.median(summary, axis=0)).mean(axis=0)
+            spread = np.abs(summary - summary.mean(axis=0)).mean(axis=0)
             found[side][2:] |= error < 0.1 * np.minimum(spread, apart)
     return found
 

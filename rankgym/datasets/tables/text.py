@@ -17,7 +17,7 @@ from rankgym.datasets.tables.headers import locate_header, span
 from rankgym.datasets.tables.table import Table
 from rankgym.limits import LIMITS, check_limit
 
-_HEAD_LINES, _HEAD_CHARACTERS, _SAMPLE_CHARACTERS = 60, 200_000, 4_000
+_HEAD_LINES, _HEAD_CHARACTERS, _SAMPLE_CHARACTERS = 60, 30_000, 4_000
 
 
 def read_text(content: bytes, dialect: Mapping[str, Any], markers: Sequence[Any]) -> Table:
@@ -30,7 +30,7 @@ def read_text(content: bytes, dialect: Mapping[str, Any], markers: Sequence[Any]
     lines = text.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
     if not "".join(lines).strip("\ufeff \t\n,;"):
         raise ValueError("it is empty")
-    lines += [text.readline() for _ in range(3 - len(lines))]
+    lines += [text.readline() for _ in range(6 - len(lines))]
     lines[0] = lines[0].removeprefix("\ufeff")
     sep = dialect.get("sep") or _separator(lines)
     if not isinstance(sep, str):
@@ -67,7 +67,10 @@ def _separator(lines: list[str]) -> str:
         raise ValueError("it holds a NUL byte, so it is not text, or not in the dialect's encoding")
     filled = [line for line in lines if line.strip() and not line.startswith("#")]
     sample = "".join(filled[: max(6, _SAMPLE_CHARACTERS // max(map(len, lines)))])
-    found = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "])
+    marks = [mark for mark in ",;\t| " if mark in sample]
+    if len(marks) < 2 and marks != [" "]:
+        return "".join(marks) or ","
+    found = clevercsv.Detector().detect(sample, delimiters=marks)
     if found is None:
         raise ValueError("its separator is not clear; set the dialect's sep")
     return found.delimiter or ","
@@ -82,7 +85,7 @@ def _parse(content: bytes, encoding: str, sep: str, skip: int, width: int) -> pa
         pa.BufferReader(content),
         arrow_csv.ReadOptions(
             use_threads=False,
-            block_size=min(max(1 << 22, 1000 * width), LIMITS["bytes"]),
+            block_size=min(max(1 << 21, 1000 * width), LIMITS["bytes"]),
             skip_rows=skip,
             column_names=names,
             encoding="utf8" if codecs.lookup(encoding).name in ("utf-8", "ascii") else encoding,

@@ -14,7 +14,11 @@ from rankgym.datasets.tables.ids import distinct
 from rankgym.datasets.tables.numbers import NUMBER, read_numbers
 from rankgym.datasets.tables.table import MISSING, Column, is_numeric
 
-DATE = r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,})\1\d{1,4}(\D.*)?|[A-Za-z]{3,} \d\d?, \d{4}.*"
+_YEAR, _MONTH = r"(19|20)\d\d", "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE = (
+    rf"(?i){_YEAR}-[01]\d|({_YEAR}[-/. ]\d\d?[-/. ]\d\d?|\d\d?[-/. ]\d\d?[-/. ](19|20)?\d\d)"
+    rf"([^\d.].*)?|([a-z]+,? )?(\d+[-/. ]+{_MONTH}|{_MONTH} +\d\d?,?)[-/. ]\d\d.*"
+)
 CLOCK = r"(?i)\d\d?(:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?| ?[AP]M)"
 # A full year, or a short one where custom puts it last.
 _CLEAR = r".*\d{4}|\d\d?[/.]\d\d?[/.]\d\d\b|\d\d?[- ][A-Za-z]{3,}[- ]\d\d\b"
@@ -103,7 +107,7 @@ def _from_text(values: pd.Index, column: Column, reading: Reading) -> np.ndarray
         value = values[values.str.match(_CLEAR).argmin()]
         raise ValueError(f"{value!r} in column {column} is not a clear time; set date_format")
     readings, problem = [], "some have the day first and some the month"
-    year_first = re.match(r"\d{4}\D", values[0])
+    year_first = re.match(r"\d{4}\D|\d{8}T", values[0])
     orders = [False]
     if not (year_first or given):
         leading = values.str.extract(r"^(\d\d?)\D(\d\d?)\D").astype(float)

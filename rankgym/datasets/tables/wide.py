@@ -14,15 +14,14 @@ from rankgym.datasets.tables.clocks import time_columns
 from rankgym.datasets.tables.contexts import context_times, describe
 from rankgym.datasets.tables.ids import first_rows, joint_codes, read_ids
 from rankgym.datasets.tables.items import read_items
-from rankgym.datasets.tables.roles import CONTEXTS, Roles, plain, usual_role
+from rankgym.datasets.tables.roles import Roles, plain, usual_role
 from rankgym.datasets.tables.table import Table
 from rankgym.ids import spell_id
 
 
 def read_wide(table: Table, roles: Roles, reading: Reading) -> Part:
     times = time_columns(roles, reading)
-    ids = [column for role in CONTEXTS for column in roles[role]]
-    ids = roles["context"] if "context" in reading.columns else ids
+    ids = roles["context"] + ([] if "context" in reading.columns else roles["user"])
     items, matrix, words = read_items(table, roles, times, reading)
     named = [column for column in table.columns if column not in roles["index"] + times]
     if not ids and words[:1] == named[:1]:

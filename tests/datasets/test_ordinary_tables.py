@@ -1,0 +1,105 @@
+"""Tables with one reading are read without a question, and no column changes them unseen."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rankgym.datasets.own import read_own
+
+ROWS = 40
+RNG = np.random.default_rng(0)
+SCORES = RNG.random((ROWS, 3)).round(3)
+COUNTS = RNG.integers(0, 101, (ROWS, 3))
+WIDE = pd.DataFrame(SCORES, columns=list("abc"))
+TIMES = pd.date_range("1999-11-13", periods=ROWS, freq="53h")
+MONTHS = pd.period_range("2020-01", periods=ROWS, freq="M")
+
+
+def read(data, **answers):
+    requests = read_own(data, **answers).splits["all"]
+    return requests.as_matrix(requests.scores, np.nan).tolist()
+
+
+def saved(frame, index=False):
+    frame.to_csv("s.csv", index=index)
+    return "s.csv"
+
+
+def log(**sides):
+    frame = WIDE.assign(user=range(ROWS), **sides)
+    return frame.melt(["user", *sides], var_name="item", value_name="score")
+
+
+def latest_first(frame):
+    return frame.sort_values("user", ascending=False, kind="stable")
+
+
+@pytest.mark.parametrize(
+    "sides",
+    [
+        {"sent": TIMES.strftime("%a, %d %b %Y %H:%M:%S")},
+        {"sent": TIMES.strftime("%A, %B %d, %Y")},
+        {"sent": MONTHS},
+        {"sent_at": (TIMES + pd.Timedelta(days=999)).strftime("%Y%m%dT%H%M%S")},
+        {"sent_at": TIMES.as_unit("s").astype(int)},
+        {"created_at": range(ROWS)},
+    ],
+)
+def test_times_are_found_under_other_names(sides):
+    assert read(saved(latest_first(log(**sides)))) == SCORES.tolist()
+
+
+@pytest.mark.parametrize("every", "WM")
+def test_an_index_of_periods_is_a_time(every):
+    periods = pd.period_range("2020-01", periods=ROWS, freq=every)
+    assert read(WIDE.set_index(periods)[::-1]) == SCORES.tolist()
+
+
+@pytest.mark.parametrize("cell", ["2.10.1", "10.0.0.1", "555-12-3456", "12 Baker 221"])
+def test_other_text_with_three_parts_is_no_date(cell):
+    for frame in (log(note=cell), WIDE.assign(note=cell)):
+        assert read(saved(frame)) == SCORES.tolist()
+
+
+def test_months_are_not_ordered_without_their_year():
+    frame = latest_first(log(year=MONTHS.year, month=MONTHS.month))
+    with pytest.raises(ValueError, match="which of 'month', 'year' is the time"):
+        read(frame)
+    assert read(frame, columns={"time": ["year", "month"]}) == SCORES.tolist()
+
+
+def test_the_request_is_the_id_that_settles_the_others():
+    frame = log(query="shoes", session_id=np.arange(ROWS) // 2)
+    assert read(frame) == SCORES.tolist()
+    frame = frame.assign(impression=RNG.integers(0, 2, len(frame)))
+    with pytest.raises(ValueError, match=r"'impression', 'user' is the context"):
+        read(frame)
+    assert read(frame, columns={"context": "user"}) == SCORES.tolist()
+
+
+def test_each_row_of_lists_is_a_request():
+    frame = pd.DataFrame({"query": "shoes", "items": [list("abc")] * ROWS, "scores": list(SCORES)})
+    assert read(frame) == SCORES.tolist()
+
+
+def test_ids_on_the_scale_of_the_scores_are_no_items():
+    ids, frame = RNG.permutation(100)[:ROWS], pd.DataFrame(COUNTS, columns=list("abc"))
+    for table in (
+        frame.set_axis(ids),
+        frame.set_axis(pd.Index(ids, name="user")),
+        frame.set_axis(ids).set_axis([7, 31, 90], axis=1),
+    ):
+        assert read(saved(table, index=True)) == COUNTS.tolist()
+    assert read(saved(frame.set_axis([101, 102, 103], axis=1))) == COUNTS.tolist()
+
+
+def test_items_of_unequal_scale_are_read_but_a_constant_among_them_is_asked_about():
+    frame = WIDE * [0.5, 8, 120]
+    assert read(frame) == frame.to_numpy().tolist()
+    with pytest.raises(ValueError, match="'shop'"):
+        read(frame.assign(shop=7))
+
+
+def test_an_item_id_may_look_like_a_fraction():
+    frame = log().replace({"item": {"a": "2008.101", "b": "2008.102", "c": "2008.103"}})
+    assert read(frame.rename(columns={"item": "doc_id"})) == SCORES.tolist()
