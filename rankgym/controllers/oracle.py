@@ -14,6 +14,7 @@ from rankgym.solvers.members import put_best_first, write_members
 from rankgym.solvers.plan import Plan
 from rankgym.tasks.task import Task
 from rankgym.world.episodes import Episode
+from rankgym.world.goals import Goals
 from rankgym.world.optimum import Played, optimum, plans_for
 from rankgym.world.options import Options
 
@@ -50,7 +51,7 @@ class Oracle(Hindsight):
         chances, need = np.empty(len(prices)), due[step] - situation.exposure[0]
         candidates = request_at(plan.lists, places[step], self.problem.n_items)
         write_members(rules, candidates, prices, probabilities, rankings, chances)
-        put_best_first(rules, candidates, need, rules.cost, rankings, chances)
+        put_best_first(rules, candidates, need, self.env.dynamics.world.cost[0], rankings, chances)
         # In a season, other groups than planned may have left.
         last = np.argsort(situation.relevance[0, rankings] == -np.inf, kind="stable")
         return Lottery(
@@ -59,17 +60,18 @@ class Oracle(Hindsight):
 
     def _follow(self, period: int, step: int) -> _Course:
         world, task, split = self.env.dynamics.world, self.env.task, self.env.options.split
-        rules, course, rows = task.problem.rules, self._course, world.rows[0, : world.ends[0, -1]]
+        course, rows = self._course, world.rows[0, : world.ends[0, -1]]
         # In mid-period the last rows tell episodes apart, and comparing all would be quadratic.
-        last = slice(-32 if step else 0, None)
-        if not step and ((world.amounts != rules.amounts) | (world.cost != rules.cost)).any():
-            raise ValueError("the oracle plans for the task's goals, and this episode has others")
-        if course and course.period == period and np.array_equal(rows[last], course.rows[last]):
+        known = step and course and np.array_equal(rows[-32:], course.rows[-32:])
+        if known and course and course.period == period:
             return course
         episode = Episode(rows.astype(np.int64), tuple(world.ends[0]))
-        plan, places = plans_for(task, split, episode)[period]
+        plan, places = plans_for(task, split, episode, Goals(world.amounts[0], world.cost[0]))[
+            period
+        ]
         exposure = plan.outcome()[1][places]
         to_go = exposure.sum(axis=0) - exposure.cumsum(axis=0)
         targets = task.targets_for(split, episode.periods()[period])
+        targets += world.amounts[0] - task.problem.rules.amounts
         self._course = _Course(episode.rows, period, plan, places, targets - to_go)
         return self._course

@@ -14,6 +14,8 @@ class RankingVecEnv(VecEnv):
     """`RankingVecEnv("KuaiRecSim", num_envs=64, action="prices")`, with `gym.make`'s keywords."""
 
     def __init__(self, task: Any = None, num_envs: int = 1, **keywords: Any) -> None:
+        if keywords.get("reward") == "vector":
+            raise ValueError("Stable-Baselines3 needs one number as a reward, not reward='vector'")
         self.vector = vector = RankingConstraintVectorEnv(
             num_envs, AutoresetMode.SAME_STEP, task=task, **keywords
         )

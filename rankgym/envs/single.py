@@ -1,6 +1,5 @@
 """The Gymnasium env."""
 
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +9,11 @@ import numpy as np
 from rankgym.checks import check_choice
 from rankgym.datasets.dataset import SPLITS
 from rankgym.envs.rendering import render
-from rankgym.envs.spaces import action_space, observation_space, within_bounds
-from rankgym.world.dynamics import Dynamics, pick
+from rankgym.envs.spaces import action_space, observation_space, reward_space, within_bounds
+from rankgym.world.dynamics import pick
 from rankgym.world.episodes import Dealer, Episode
-from rankgym.world.goals import Goals, read_goals
+from rankgym.world.featured import make_dynamics
+from rankgym.world.goals import Goals, drawn_goals, read_goals
 from rankgym.world.options import RENDER_MODES, configure
 
 _THE_ENV = np.zeros(1, np.int64)
@@ -67,14 +67,19 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         self.render_mode = self.options.render_mode
         self.action_space = action_space(self.problem, self.options.action)
         self.observation_space = observation_space(self.task, self.options)
-        self.reward_space = gym.spaces.Box(-np.inf, np.inf, (1,), np.float64)
-        self.dynamics = Dynamics(self.task, self.options, 1)
+        if self.options.reward == "vector":
+            self.reward_space, self.reward_dim = (
+                reward_space(self.problem),
+                1 + len(self.problem.names),
+            )
+        self.dynamics = make_dynamics(self.task, self.options, 1)
         self.episode: Episode | None = None  # The one in play.
         self._dealer: Dealer | None = None
         self._goals: Goals | None = None
         self._steps_left = 0
         # Most envs show the world's flat observation as it is, which saves a tenth of a step.
-        self._plain = not (self.dynamics.as_dict or self.problem.flat.extras or self.options.pacing)
+        extra = self.problem.flat.extras or self.options.pacing or self.options.reward == "vector"
+        self._plain = self.options.observation == "flat" and not extra
 
     def contexts(self, split: str) -> np.ndarray:
         """A split's scores, read-only: `(requests, n)`, or `(periods, T, n)` for equal periods.
@@ -90,7 +95,7 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
 
     def variant(self, **options: Any) -> "RankingConstraintEnv":
         """A new env on the same task with other options, such as `split="dev"`."""
-        return RankingConstraintEnv(task=self.task, **(asdict(self.options) | options))
+        return RankingConstraintEnv(task=self.task, **(vars(self.options) | options))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -106,8 +111,9 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         if self._dealer is None or self._dealer.rng is not self.np_random:
             split, resample = self.options.split, self.options.resample
             self._dealer = Dealer(self.task, split, resample, self.np_random, self.np_random_seed)
-        self.episode, self._goals = self._dealer.draw(), goals
-        self.dynamics.start([self.episode], _THE_ENV, goals)
+        self.episode = self._dealer.draw()
+        self._goals = goals or drawn_goals(self.problem, self.options.goals, [self.np_random])
+        self.dynamics.start([self.episode], _THE_ENV, self._goals)
         self._steps_left = len(self.episode.rows)
         observation, _, _, _, info = self._result()
         return observation, info
@@ -130,7 +136,13 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
             "costs": costs.copy(),
             "cost": penalty,
         }
-        observation = observation.copy() if self._plain else pick(self.dynamics.observations(), 0)
+        if self._plain:
+            observation = observation.copy()
+        else:
+            observation = pick(self.dynamics.observations(), 0)
+            reward = (
+                self.dynamics.reward_vectors()[0] if self.options.reward == "vector" else reward
+            )
         if self._goals:
             observation = within_bounds(observation, self.observation_space)
         return observation, reward, not self._steps_left, False, info

@@ -6,6 +6,8 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space
 
+from rankgym.features.constraints import FEATURES, LARGEST_FEATURE
+from rankgym.features.items import ITEM_FEATURES
 from rankgym.problem import Problem
 from rankgym.situations.flat import PACE_LIMIT
 from rankgym.tasks.task import Task
@@ -54,6 +56,10 @@ def action_space(problem: Problem, action: str, batch: tuple[int, ...] = ()) -> 
 def observation_space(task: Task, options: Options) -> spaces.Box | spaces.Dict:
     """Finite bounds that hold on every split."""
     problem, flat = task.problem, task.problem.flat
+    if options.observation == "features":
+        size = problem.n_constraints * len(FEATURES)
+        size = problem.n_items * len(ITEM_FEATURES) if options.action == "scores" else size
+        return spaces.Box(-LARGEST_FEATURE, LARGEST_FEATURE, (size,), np.float32)
     lowest, highest = _score_range(task, truth=False)
     least, most = _progress_range(task)
     bounds = {"relevance": (lowest, highest or 1), "progress": (least, most)}
@@ -73,6 +79,11 @@ def observation_space(task: Task, options: Options) -> spaces.Box | spaces.Dict:
     for parts, dtype in ((named.exact, np.float64), (named.fixed, np.float32)):
         boxes |= {part.name: spaces.Box(part.low, part.high, (part.size,), dtype) for part in parts}
     return spaces.Dict(boxes)
+
+
+def reward_space(problem: Problem) -> spaces.Box:
+    """For `reward="vector"`: the utility, and then each constraint's exposure."""
+    return spaces.Box(-np.inf, np.inf, (1 + problem.n_constraints,), np.float64)
 
 
 def within_bounds(observation: Any, space: Any) -> Any:

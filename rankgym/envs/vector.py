@@ -12,10 +12,11 @@ from gymnasium.vector.utils import batch_space
 from rankgym.checks import check_count
 from rankgym.envs.rendering import render
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.envs.spaces import action_space, observation_space, within_bounds
-from rankgym.world.dynamics import Dynamics, pick
+from rankgym.envs.spaces import action_space, observation_space, reward_space, within_bounds
+from rankgym.world.dynamics import pick
 from rankgym.world.episodes import Dealer
-from rankgym.world.goals import Goals, read_goals
+from rankgym.world.featured import make_dynamics
+from rankgym.world.goals import Goals, drawn_goals, read_goals
 from rankgym.world.options import configure
 from rankgym.world.state import REWARD
 
@@ -44,11 +45,14 @@ class RankingConstraintVectorEnv(VectorEnv):
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {**RankingConstraintEnv.metadata, "autoreset_mode": self.autoreset_mode}
         self.render_mode = self.options.render_mode
-        self.dynamics = Dynamics(self.task, self.options, self.num_envs)
+        self.dynamics = make_dynamics(self.task, self.options, self.num_envs)
         self.single_action_space = action_space(self.problem, self.options.action)
         self.action_space = action_space(self.problem, self.options.action, (self.num_envs,))
         self.single_observation_space = observation_space(self.task, self.options)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        if self.options.reward == "vector":
+            self.single_reward_space = reward_space(self.problem)
+            self.reward_space = batch_space(self.single_reward_space, self.num_envs)
         self._dealers: dict[int, Dealer] = {}
         self._had_own_goals = False
 
@@ -93,7 +97,8 @@ class RankingConstraintVectorEnv(VectorEnv):
         dynamics.step(actions, (count,), self.options.action)
         if waiting:
             self._restart(ended)
-        rewards = dynamics.world.payments[REWARD].copy()
+        as_vector = self.options.reward == "vector"
+        rewards = dynamics.reward_vectors() if as_vector else dynamics.world.payments[REWARD].copy()
         terminated = dynamics.world.over.copy()
         final = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and terminated.any():
@@ -108,9 +113,14 @@ class RankingConstraintVectorEnv(VectorEnv):
 
     def _restart(self, chosen: np.ndarray, goals: Goals | None = None) -> None:
         envs = np.flatnonzero(chosen)
+        dealers = [self._dealers[env] for env in envs.tolist()]
+        episodes = [dealer.draw() for dealer in dealers]
         if goals:
-            self._had_own_goals, goals = True, Goals(goals.amounts[envs], goals.cost[envs])
-        self.dynamics.start([self._dealers[env].draw() for env in envs.tolist()], envs, goals)
+            goals = Goals(goals.amounts[envs], goals.cost[envs])
+        elif self.options.goals:
+            goals = drawn_goals(self.problem, self.options.goals, [each.rng for each in dealers])
+        self._had_own_goals |= goals is not None
+        self.dynamics.start(episodes, envs, goals)
 
     def _observations(self) -> Any:
         observations = self.dynamics.observations()

@@ -40,6 +40,10 @@ def evaluate(
         and each group's shortfall. Under calendar periods, `period` holds its start.
     """
     inner = single_env(env)
+    if inner.options.goals:
+        raise ValueError(
+            "evaluate scores a task's own goals; use env.unwrapped.variant(goals=None)"
+        )
     task, split, drawn = inner.task, inner.options.split, seeded_episodes(inner, episodes, seed)
     if trace:
         size = sum(len(episode.rows) for episode in drawn) * 3 * task.problem.n_constraints

@@ -39,8 +39,9 @@ def roll_out(
 ) -> list[Played]:
     """Play the `episodes` of a bare env's split, with a trace of the first `traced`."""
     task, options = env.task, replace(env.options, reward="objective")
+    plain = replace(options, residual=False, observation="flat")  # These read no observation.
     if isinstance(policy, Hindsight):
-        return policy.results(task, replace(options, residual=False), episodes, traced)
+        return policy.results(task, plain, episodes, traced)
     if isinstance(policy, Controller):
         rng = np.random.default_rng([seed, 1])
         form = ActionForm(options.action, env.dynamics.world.price_scale)
@@ -53,7 +54,7 @@ def roll_out(
         # A flat observation does not show the cost, so a controller plays for its own.
         cost = (task if options.observation == "dict" else controller).problem.rules.cost
         goals = Goals(task.problem.rules.amounts, cost)
-        return play(task, replace(options, residual=False), episodes, player, traced, goals=goals)
+        return play(task, plain, episodes, player, traced, goals=goals)
 
     # Other policies get one observation at a time: they may keep an episode's state in self.
     model, alone = as_model(policy, wrapped=False), not is_from_sb3(policy)
@@ -73,7 +74,7 @@ def seconds_per_decision(policy: Any, env: RankingConstraintEnv) -> float:
     if isinstance(policy, Controller):
         # In a form that every controller can give.
         action = "scores" if env.options.action == "prices" else env.options.action
-        env = env.variant(action=action, pacing=False, residual=False)
+        env = env.variant(action=action, pacing=False, residual=False, observation="flat")
         try:
             policy = type(policy)(env) if isinstance(policy, Hindsight) else policy.for_env(env)
             return _time(policy, env)

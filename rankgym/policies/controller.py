@@ -231,6 +231,12 @@ class TunedSideBySide(Controller):
 
 
 def _form_of(env: Any) -> ActionForm:
-    if env.options.residual or env.options.pacing == "only":
-        raise ValueError("controllers need an env without residual=True or pacing='only'")
+    if (
+        env.options.residual
+        or env.options.pacing == "only"
+        or env.options.observation == "features"
+    ):
+        raise ValueError(
+            "controllers need an env without residual=True, pacing='only' or observation='features'"
+        )
     return ActionForm(env.options.action, env.dynamics.world.price_scale)

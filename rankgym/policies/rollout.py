@@ -13,6 +13,7 @@ from rankgym.progress import progress
 from rankgym.tasks.task import Task
 from rankgym.world.dynamics import Dynamics, pick
 from rankgym.world.episodes import Episode
+from rankgym.world.featured import make_dynamics
 from rankgym.world.goals import Goals
 from rankgym.world.optimum import Played
 from rankgym.world.options import Options
@@ -48,7 +49,7 @@ def play(
     played: dict[int, Played] = {}
     for _, alike in itertools.groupby(sorted(range(len(episodes)), key=kind), kind):
         while batch := list(itertools.islice(alike, most)):
-            dynamics = Dynamics(task, options, len(batch))
+            dynamics = make_dynamics(task, options, len(batch))
             dynamics.start([episodes[index] for index in batch], np.arange(len(batch)), goals)
             results = record(dynamics, player(batch), batch[0] < traced)
             played.update(zip(batch, results, strict=True))

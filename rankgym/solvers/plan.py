@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rankgym.solvers.lists import Lists, select
-from rankgym.solvers.response import respond
+from rankgym.solvers.response import best_earnings, respond
 from rankgym.solvers.rules import Rules
 
 MANY_CONSTRAINTS = 32  # Past this, nothing dense of constraints x constraints is built.
@@ -45,6 +45,11 @@ class Plan:
         """Each request's expected utility `(N,)`, and the expected exposure of all `(m,)`."""
         utility, exposure = self.outcome(np.zeros_like(self.block), 1)
         return utility, exposure[0]
+
+    @cached_property
+    def earnings(self) -> np.ndarray:
+        """The most `utility + prices . exposure` that each request can earn."""
+        return best_earnings(self.rules, self.lists, self.prices)
 
     def of(self, rows: np.ndarray) -> "Plan":
         """What the plan does for the requests `rows`."""

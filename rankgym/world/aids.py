@@ -1,37 +1,15 @@
-"""Learning aids: the dense reward and the scales of actions."""
+"""Learning aids: the scales of actions."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from rankgym.compiled import compiled
-from rankgym.solvers.response import best_earnings
 from rankgym.tasks.constraints import per_constraint
 from rankgym.tasks.task import Task
 from rankgym.world.options import Options
 
 _LOG_RANGE = 10.0
-
-
-class Reward(NamedTuple):
-    """A step pays `utility + prices . exposure - baseline[request]`.
-
-    A period's last step takes back `prices . (all exposure - targets)`, and charges the hinge if
-    `hinged`. So the prices cancel, and the baseline is a term that no action affects.
-    """
-
-    prices: np.ndarray  # (m,)
-    baseline: np.ndarray  # (requests,)
-    hinged: bool
-
-
-def make_reward(task: Task, options: Options) -> Reward:
-    count = len(task.requests[options.split])
-    if options.reward != "dense":
-        prices = np.zeros(task.problem.n_constraints)
-        return Reward(prices, np.zeros(count), options.reward == "objective")
-    prices, truth = task.train_plan.prices, task.lists(options.split, truth=True)
-    return Reward(prices, best_earnings(task.problem.rules, truth, prices), True)
 
 
 def residual_reach(task: Task) -> float:

@@ -15,7 +15,7 @@ def settle(world: World) -> None:
         world.exposure,
         world.gathered,
     )
-    prices, baseline, shares = world.reward.prices, world.reward.baseline, world.rules.shares
+    prices, baseline, shares = world.reward_prices, world.baseline, world.rules.shares
     costs, amounts, horizon = world.costs, world.amounts, world.rules.horizon
     for env in range(len(steps)):
         if world.over[env]:
@@ -23,12 +23,12 @@ def settle(world: World) -> None:
         row, period = world.rows[env, steps[env]], world.period[env]
         supply = world.supply[row] if len(world.supply) else 0.0
         pace = _usual_pace(world, env) if len(world.elapsed) else 1.0
-        reward = payments[UTILITY, env] - baseline[row]
-        for j in range(len(prices)):
+        reward = payments[UTILITY, env] - (baseline[env, steps[env]] if baseline.shape[1] else 0.0)
+        for j in range(len(shares)):
             gathered[env, period, j] += exposure[env, j]
             due = amounts[env, j] * pace / horizon + shares[j] * supply
             costs[env, j] = due - exposure[env, j]
-            reward += prices[j] * exposure[env, j]
+            reward += prices[env, period, j] * exposure[env, j]
         world.supplied[env] += supply
         steps[env] += 1
         payments[REWARD, env], payments[PENALTY, env] = reward, 0.0
@@ -56,13 +56,13 @@ def _close_period(world: World, env: int) -> None:
     for j in range(len(rules.shares)):
         target = world.amounts[env, j] + rules.shares[j] * world.supplied[env]
         shortfall = target - world.gathered[env, period, j]
-        world.payments[REWARD, env] += world.reward.prices[j] * shortfall
+        world.payments[REWARD, env] += world.reward_prices[env, period, j] * shortfall
         if not world.season:
             penalty += world.cost[env, j] * max(0.0, shortfall)
         elif shortfall > MET_WITHIN * abs(target):
             world.present[env, j] = False
     world.payments[PENALTY, env] = penalty
-    world.payments[REWARD, env] -= penalty if world.reward.hinged else 0.0
+    world.payments[REWARD, env] -= penalty if world.hinged else 0.0
     if period + 1 == world.ends.shape[1]:
         world.over[env] = True
     else:

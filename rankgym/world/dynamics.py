@@ -9,13 +9,15 @@ from rankgym.compiled import kernel_input, record
 from rankgym.limits import check_limit
 from rankgym.tasks.task import Task
 from rankgym.world import stepping
-from rankgym.world.aids import make_price_scale, make_reward, residual_reach
+from rankgym.world.aids import make_price_scale, residual_reach
 from rankgym.world.episodes import Episode
 from rankgym.world.goals import Goals
 from rankgym.world.options import Options
+from rankgym.world.rewards import ShapedReward
 from rankgym.world.state import PENALTY, UTILITY, World, begin, observe
 
 _FLOAT32 = np.dtype(np.float32)
+_SHAPED = ("dense", "regret")
 
 
 class Dynamics:
@@ -32,6 +34,8 @@ class Dynamics:
         self.residual_reach = residual_reach(task) if options.residual else 0.0
         self.shown = problem.flat.shown(options.pacing)
         self.world = _new_world(task, options, count, longest)
+        shaped = options.reward in _SHAPED
+        self._reward = ShapedReward(task, options.split, options.reward) if shaped else None
 
     def start(
         self, episodes: Sequence[Episode], envs: np.ndarray, goals: Goals | None = None
@@ -44,18 +48,14 @@ class Dynamics:
         if goals:
             world.amounts[envs], world.cost[envs] = goals
             observe(world)
+        if self._reward:
+            for env, episode in zip(envs.tolist(), episodes, strict=True):
+                self._reward.prepare(world, env, episode)
 
     def step(self, actions: Any, batch: tuple[int, ...], form: str) -> None:
         """Play `actions` of this `form`. Their leading shape `batch` is `(count,)`, or `()`."""
-        actions, shape = np.asarray(actions), self.action_shapes[form]
-        if actions.shape != (batch + shape if batch else shape):
-            shape = batch + shape
-            raise ValueError(f"a {form!r} action must have shape {shape}, not {actions.shape}")
+        actions = self.checked(actions, batch, form)
         ready = actions.dtype is _FLOAT32 and actions.flags.carray
-        if not ready and actions.dtype.kind not in "biuf":
-            raise ValueError(f"an action must hold numbers, not {actions.dtype}")
-        if not batch:
-            actions = actions[None]
         if form == "scores":
             if self.residual_reach:
                 relevance = self.world.observations[:, : actions.shape[1]]
@@ -64,12 +64,33 @@ class Dynamics:
             stepping.play_scores(self.world, actions if ready else kernel_input(actions))
         elif form == "prices":
             stepping.play_prices(self.world, kernel_input(actions))
-        elif form == "matrix":
-            stepping.play_matrix(self.world, kernel_input(actions))
         else:
-            if actions.dtype.kind == "f":
-                _check_whole(actions)
-            stepping.play_ranking(self.world, kernel_input(actions, np.int64))
+            self._play_exact_form(actions, form)
+
+    def checked(self, actions: Any, batch: tuple[int, ...], form: str) -> np.ndarray:
+        """The `actions` as numbers of the right shape, with a batch axis."""
+        actions, shape = np.asarray(actions), self.action_shapes[form]
+        if actions.shape != (batch + shape if batch else shape):
+            raise ValueError(
+                f"a {form!r} action must have shape {batch + shape}, not {actions.shape}"
+            )
+        if actions.dtype is not _FLOAT32 and actions.dtype.kind not in "biuf":
+            raise ValueError(f"an action must hold numbers, not {actions.dtype}")
+        return actions if batch else actions[None]
+
+    def _play_exact_form(self, actions: np.ndarray, form: str) -> None:
+        try:
+            if form == "matrix":
+                stepping.play_matrix(self.world, kernel_input(actions))
+            else:
+                if actions.dtype.kind == "f":
+                    _check_whole(actions)
+                stepping.play_ranking(self.world, kernel_input(actions, np.int64))
+        except ValueError as error:
+            raise ValueError(
+                f"{error}. Stable-Baselines3 and other libraries that draw each entry on its own "
+                "cannot give such actions; make the env with action='scores' or action='prices'"
+            ) from None
 
     def observations(self) -> Any:
         """A batch of observations that shares no memory with the world."""
@@ -78,6 +99,10 @@ class Dynamics:
         if self.as_dict:
             return problem.named.encode(world.observations, world.situation)
         return world.observations[:, self.shown].copy()
+
+    def reward_vectors(self) -> np.ndarray:
+        """Each env's last utility, and then its exposure."""
+        return np.column_stack([self.world.payments[UTILITY], self.world.exposure])
 
     def infos(self) -> dict[str, np.ndarray]:
         world = self.world
@@ -112,8 +137,8 @@ def _new_world(task: Task, options: Options, count: int, longest: int) -> World:
     return record(
         World(
             rules=problem.rules,
-            reward=make_reward(task, options),
             price_scale=record(make_price_scale(task, options)),
+            hinged=options.reward != "utility",
             season=bool(problem.season),
             paced=bool(options.pacing),
             estimate=task.lists(split),
@@ -128,6 +153,8 @@ def _new_world(task: Task, options: Options, count: int, longest: int) -> World:
             keys=np.zeros(count, np.int64),
             amounts=np.zeros((count, m)),
             cost=np.zeros((count, m)),
+            reward_prices=np.zeros((count, periods, m)),
+            baseline=np.zeros((count, longest if options.reward in _SHAPED else 0)),
             steps=np.ones(count, np.int64),
             over=np.ones(count, bool),
             period=np.zeros(count, np.int64),

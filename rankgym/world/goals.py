@@ -1,6 +1,6 @@
 """One episode's own targets and costs, from `reset(options=...)`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,3 +47,12 @@ def read_goals(problem: Problem, options: Any, count: int | None = None) -> Goal
         np.where(np.isnan(targets), rules.amounts, targets),
         np.where(np.isnan(cost), rules.cost, cost),
     )
+
+
+def drawn_goals(problem: Problem, draw: Any, rngs: Sequence[np.random.Generator]) -> Goals | None:
+    """A row for each of the `rngs`, from the env's `goals` function, if it has one."""
+    if draw is None:
+        return None
+    own = Goals(problem.rules.amounts[None], problem.rules.cost[None])
+    rows = [read_goals(problem, draw(rng)) or own for rng in rngs]
+    return Goals(*map(np.concatenate, zip(*rows, strict=True)))

@@ -12,8 +12,9 @@ from rankgym.solvers.planning import best_plan, shortfall_of, size_of
 from rankgym.solvers.seasons import best_season
 from rankgym.tasks.task import Task
 from rankgym.world.episodes import Episode
+from rankgym.world.goals import Goals
 
-_EXACT_WITHIN = 1e-6
+_EXACT_WITHIN, _MOST_KEPT = 1e-6, 5_000
 # By task, then by split and set of requests: every policy's regret needs the same optimum.
 _SOLVED: WeakKeyDictionary[Task, dict[tuple[str, bytes], list[Plan]]] = WeakKeyDictionary()
 
@@ -28,7 +29,9 @@ class Played(NamedTuple):
     gap: float = 0.0  # of an optimum that is not exact: how much more might be possible
 
 
-def plans_for(task: Task, split: str, episode: Episode) -> list[tuple[Plan, np.ndarray]]:
+def plans_for(
+    task: Task, split: str, episode: Episode, goals: Goals | None = None
+) -> list[tuple[Plan, np.ndarray]]:
     """Each period's plan, and where each of the period's steps stands in it.
 
     The order of a period's requests does not change its plan, so reorderings share one.
@@ -37,13 +40,19 @@ def plans_for(task: Task, split: str, episode: Episode) -> list[tuple[Plan, np.n
     ordered = [np.sort(rows) for rows in periods]
     marks = np.concatenate([*ordered, episode.ends], dtype=np.int64)
     solved, key = _SOLVED.setdefault(task, {}), (split, hashlib.sha256(marks.data).digest())
+    rules = task.problem.rules
+    amounts, cost = goals or (rules.amounts, rules.cost)
+    if goals and ((amounts != rules.amounts).any() or (cost != rules.cost).any()):
+        solved = {}  # One episode's own goals will not come again.
+    elif len(solved) > _MOST_KEPT:  # Training draws new episodes without end.
+        solved.clear()
     if key not in solved:
-        rules, truth = task.problem.rules, task.lists(split, truth=True)
-        cases = [(select(truth, rows), task.targets_for(split, rows)) for rows in ordered]
+        truth, more = task.lists(split, truth=True), amounts - rules.amounts
+        cases = [(select(truth, rows), task.targets_for(split, rows) + more) for rows in ordered]
         if task.problem.season:
             solved[key] = best_season(rules, cases)
         else:
-            solved[key] = [best_plan(rules, *cases[0], rules.cost)]
+            solved[key] = [best_plan(rules, *cases[0], cost.copy())]
     places = [np.searchsorted(among, rows) for among, rows in zip(ordered, periods, strict=True)]
     return list(zip(solved[key], places, strict=True))
 

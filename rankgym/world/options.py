@@ -11,6 +11,7 @@ from rankgym.tasks.settings import KEYWORDS
 from rankgym.tasks.task import Task
 
 ACTIONS = ("scores", "ranking", "matrix", "prices")
+REWARDS = ("objective", "utility", "dense", "regret", "vector")
 RENDER_MODES = ("rgb_array", "ansi")
 
 
@@ -27,13 +28,14 @@ class Options:
     residual: bool = False
     price_scale: str = "linear"
     max_price: Any = None
+    goals: Any = None
     render_mode: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("split", self.split, SPLITS)
         check_choice("action", self.action, ACTIONS)
-        check_choice("observation", self.observation, ("flat", "dict"))
-        check_choice("reward", self.reward, ("objective", "utility", "dense"))
+        check_choice("observation", self.observation, ("flat", "dict", "features"))
+        check_choice("reward", self.reward, REWARDS)
         check_choice("resample", self.resample, (False, True))
         check_choice("pacing", self.pacing, (False, True, "only"))
         check_choice("residual", self.residual, (False, True))
@@ -41,6 +43,14 @@ class Options:
         check_choice("render_mode", self.render_mode, (None, *RENDER_MODES))
         if self.observation == "dict" and self.pacing == "only":
             raise ValueError("a dict observation holds the whole situation; use pacing=True")
+        own_terms = self.pacing or self.residual or self.price_scale != "linear" or self.max_price
+        if self.observation == "features" and (own_terms or self.action in ("ranking", "matrix")):
+            raise ValueError(
+                "observation='features' takes 'prices' or 'scores' actions in terms of its own, "
+                "so without pacing, residual, price_scale or max_price"
+            )
+        if self.goals is not None and not callable(self.goals):
+            raise ValueError("goals must be a function from a NumPy generator to reset's options")
 
 
 OPTIONS = tuple(option.name for option in fields(Options))

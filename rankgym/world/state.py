@@ -9,7 +9,7 @@ from rankgym.situations.flat import pack
 from rankgym.situations.situation import Situation
 from rankgym.solvers.lists import Candidates, Lists, request_at, without_groups
 from rankgym.solvers.rules import Rules
-from rankgym.world.aids import PriceScale, Reward
+from rankgym.world.aids import PriceScale
 
 REWARD, UTILITY, PENALTY = range(3)
 
@@ -18,8 +18,8 @@ class World(NamedTuple):
     """B episodes of at most T steps and of K periods each, over one split's N requests."""
 
     rules: Rules
-    reward: Reward
     price_scale: PriceScale
+    hinged: bool  # the reward charges the hinge
     season: bool
     paced: bool  # observations end in the pace
     # The split.
@@ -36,6 +36,8 @@ class World(NamedTuple):
     keys: np.ndarray  # (B,), for the clicks
     amounts: np.ndarray  # (B, m), the targets that do not follow the traffic
     cost: np.ndarray  # (B, m)
+    reward_prices: np.ndarray  # (B, K, m); for this and the next, see `rewards`
+    baseline: np.ndarray  # (B, T); no columns where it is 0
     # How far each has come.
     steps: np.ndarray  # (B,), done so far
     over: np.ndarray  # (B,)

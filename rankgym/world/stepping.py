@@ -48,9 +48,15 @@ def play_ranking(world: World, rankings: np.ndarray) -> None:
 def play_prices(world: World, actions: np.ndarray) -> None:
     if _holds_nan(world, actions):
         raise ValueError("the action's prices hold NaN")
+    decode_prices(world.price_scale, actions, world.prices)
+    play_at_prices(world)
+
+
+@compiled
+def play_at_prices(world: World) -> None:
+    """Play the best rankings, by the estimate, at `world.prices`."""
     rules, estimate, prices, rankings = world.rules, world.estimate, world.prices, world.rankings
-    decode_prices(world.price_scale, actions, prices)
-    for env in range(len(actions)):
+    for env in range(len(prices)):
         if not world.over[env]:
             best_ranking(rules, current_request(world, estimate, env), prices[env], rankings[env])
     _play_rankings(world)
