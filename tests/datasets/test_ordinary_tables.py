@@ -1,10 +1,13 @@
 """Tables with one reading are read without a question, and no column changes them unseen."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from rankgym.datasets.own import read_own
+from rankgym.datasets.tables.groups import read_groups
 
 ROWS = 40
 RNG = np.random.default_rng(0)
@@ -40,6 +43,7 @@ def latest_first(frame):
         {"sent": TIMES.strftime("%a, %d %b %Y %H:%M:%S")},
         {"sent": TIMES.strftime("%A, %B %d, %Y")},
         {"sent": MONTHS},
+        {"week": MONTHS.start_time.strftime("%G-W%V")},
         {"sent_at": (TIMES + pd.Timedelta(days=999)).strftime("%Y%m%dT%H%M%S")},
         {"sent_at": TIMES.as_unit("s").astype(int)},
         {"created_at": range(ROWS)},
@@ -103,3 +107,37 @@ def test_items_of_unequal_scale_are_read_but_a_constant_among_them_is_asked_abou
 def test_an_item_id_may_look_like_a_fraction():
     frame = log().replace({"item": {"a": "2008.101", "b": "2008.102", "c": "2008.103"}})
     assert read(frame.rename(columns={"item": "doc_id"})) == SCORES.tolist()
+
+
+@pytest.mark.parametrize("days", [1, 4])
+def test_a_date_is_the_requests_even_if_each_item_has_one_day(days):
+    dates = pd.date_range("2024-05-01", periods=days).repeat(ROWS // days)
+    frame = log(shown=dates)
+    frame["item"] += frame["shown"].astype(str)
+    assert (read_own(frame, period="day").splits["all"].times == dates).all()
+
+
+def test_titles_above_a_very_wide_table():
+    scores = RNG.random((12, 5000)).round(3)
+    table = pd.DataFrame(scores).add_prefix("item ").to_csv(index=False)
+    Path("s.csv").write_text("A title\n" * 7 + table)
+    assert read("s.csv") == scores.tolist()
+
+
+def test_a_table_of_groups_is_not_sent_to_the_datas_dialect():
+    with pd.ExcelWriter("s.xlsx") as book:
+        WIDE.to_excel(book, sheet_name="scores")
+        pd.DataFrame({"item": ["a"], "group": ["x"]}).to_excel(book, sheet_name="groups")
+    with pytest.raises(ValueError, match="sheets scores, groups; save this table alone"):
+        read_groups("s.xlsx", {})
+
+
+@pytest.mark.parametrize("mark", [-np.inf, -3.4e38])
+def test_an_item_that_is_mostly_unavailable_is_an_item(mark):
+    frame = WIDE.assign(c=WIDE["c"].where(WIDE["a"] > 0.7, mark))
+    assert read(saved(frame)) == frame.to_numpy().tolist()
+
+
+@pytest.mark.parametrize("name", ["Sessions", "requests", "impression", "qid"])
+def test_usual_names_of_a_context(name):
+    assert read(log().rename(columns={"user": name})) == SCORES.tolist()

@@ -15,13 +15,13 @@ from rankgym.datasets.tables.ids import read_ids
 from rankgym.datasets.tables.lists import as_lists, holds_lists
 from rankgym.datasets.tables.numbers import read_numbers
 from rankgym.datasets.tables.roles import find_column, find_roles, only
-from rankgym.datasets.tables.table import Column, as_text, matches
+from rankgym.datasets.tables.table import Column, Table, as_text, matches
 
 
 def read_groups(source: Any, given: Mapping[str, Any]) -> tuple[Names, dict[str, np.ndarray]]:
     """A table's items, and each group's indices among them. `given` may name either column."""
     with naming_errors("groups" if hasattr(source, "columns") else source):
-        table = open_table(source, {"header": True})
+        table = _open(source)
         named = [column for column in table.columns if column.name]
         roles = find_roles(named, {})
         sought = [find_column(name, named) for name in as_list(given.get("item", []))]
@@ -40,7 +40,7 @@ def read_groups(source: Any, given: Mapping[str, Any]) -> tuple[Names, dict[str,
 def read_targets(source: Any, decimal: str | None) -> tuple[dict[str, float], dict[str, float]]:
     """Each group's target, and the costs of those that have one."""
     with naming_errors("targets" if hasattr(source, "columns") else source):
-        table = open_table(source, {"header": True})
+        table = _open(source)
         named = [column for column in table.columns if column.name]
         roles = find_roles(named, {})
         costs = [_named_or_left("cost", roles["cost"], named, [])] if roles["cost"] else []
@@ -68,3 +68,13 @@ def _named_or_left(
     """The column `found` by its name, or else the only one that is not `taken`."""
     left = [column for column in columns if column not in taken]
     return only(role, found or left, columns, f"Give it the header {role!r}{advice}")
+
+
+def _open(source: Any) -> Table:
+    try:
+        return open_table(source, {"header": True})
+    except ValueError as error:
+        cause, advises, _ = str(error).partition("set the dialect's")
+        if advises:  # The dialect describes the data, not this file.
+            raise ValueError(f"{cause}save this table alone as a plain CSV file") from error
+        raise

@@ -30,17 +30,18 @@ def log_columns(
     if roles["position"]:
         columns["position"] = one("position", roles["position"])
     times, key = time_columns(roles, reading), roles["context"]
+    ids = roles["context"] + roles["user"]
     if not holds_lists(score) and "time" not in reading.columns:
-        times = [each for each in times if usual_role(each.name) or not _describes(each, item)]
+        sure = [each for each in times if usual_role(each.name)]
+        times = [each for each in times if each in sure or not _describes(each, item, ids + sure)]
     if "context" not in reading.columns:
-        ids = roles["context"] + roles["user"]
         if holds_lists(score):  # Each row is a request.
             key = []
         elif times and not ids:
             key = times
         else:
-            finest = [each for each in ids if all(_settles(each, other) for other in ids)]
-            key = [one("context", finest[:1] or ids)]
+            finest = (each for each in ids if all(_settles(each, other) for other in ids))
+            key = [next(finest, None) or one("context", ids)]
             if reading.period and key[0] in roles["user"]:  # A user comes back: each return counts.
                 key += times
     return {"item": item, "score": score} | columns, key, times
@@ -54,6 +55,8 @@ def _settles(ids: Column, other: Column) -> bool:
     return bool((values[first_rows(codes)][codes] == values).all())
 
 
-def _describes(date: Column, item: Column) -> bool:
-    """Whether a date is the item's own, such as its release, and so not the request's."""
+def _describes(date: Column, item: Column, request: list[Column]) -> bool:
+    """Whether a date is the item's own, such as its release, and not the request's."""
+    if any(_settles(each, date) for each in request):
+        return False
     return 2 * len(read_ids(item)[1]) <= len(item.cells) and _settles(item, date)

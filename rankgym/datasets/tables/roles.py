@@ -17,14 +17,14 @@ Roles = dict[str, list[Column]]
 
 _ID = "s?(ids?)?"
 _USUAL_NAMES = {
-    "context": "(context|request|query|session|impression)(s?ids?)?|(req|search|q)id|contexts",
+    "context": f"(context|request|query|session|impression){_ID}|(req|search|q)id",
     "user": f"(user|customer|visitor){_ID}|uid",
     "item": f"(item|candidate|video|product|doc(ument)?|movie|track|song|article|listing|sku){_ID}",
     "score": "(score|relevance|rating|star|watchratio|value|prediction)s?",
     "time": "(date|event)?time|timestamp|date|createdat|ts|month|week|day|hour|period|(time)?step",
     "position": "(position|rank|slot)s?|pos",
     "group": "(group|provider|category|seller|vendor|supplier|artist|creator|genre)s?(id|name)?",
-    "target": "(target|promise|promised|goal|impression)s?",
+    "target": "(target|promise|promised|goal)s?",
     "cost": "costs?|penalty",
     "index": r"|unnamed\d+|index|level\d|id|row|rowid",
     "summary": "(grand|sub|row)?(totals?|sum|mean|average|avg|median|std|stdev|sd|count|all)",

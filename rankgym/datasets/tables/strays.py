@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from rankgym.datasets.dataset import UNAVAILABLE_BELOW
+
 _ENOUGH_ROWS, _SAMPLED_ROWS = 8, 250
 
 
 def find_strays(matrix: np.ndarray, is_item: np.ndarray) -> np.ndarray:
     """For each column, whether it is odd in a way that the items, by and large, are not."""
     sample = matrix[:: max(1, len(matrix) // _SAMPLED_ROWS)]
-    sample = np.where(np.isfinite(sample), sample, np.nan)
+    sample = np.where(np.abs(sample) < -UNAVAILABLE_BELOW, sample, np.nan)
     # An item may have few scores, but what describes a row is there on most rows.
     full = np.isfinite(sample).sum(axis=0) >= max(len(sample) / 2, _ENOUGH_ROWS)
     peers = is_item & full if (is_item & full).sum() > 1 else is_item
@@ -45,7 +47,7 @@ def find_summaries(matrix: np.ndarray) -> np.ndarray:
     """For each column, whether it is the sum, mean or extreme of all the columns on one side."""
     found = np.zeros(matrix.shape[1], bool)
     for side in (slice(None), slice(None, None, -1)) if len(matrix) >= _ENOUGH_ROWS else ():
-        known = np.isfinite(matrix[:50, side])
+        known = np.abs(matrix[:50, side]) < -UNAVAILABLE_BELOW
         sample = np.where(known, matrix[:50, side], 0)
         sums, *ends = (each.accumulate(sample, 1) for each in (np.add, np.minimum, np.maximum))
         for running in (sums, sums / np.maximum(np.cumsum(known, axis=1), 1), *ends):

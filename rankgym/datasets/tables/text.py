@@ -5,6 +5,7 @@ import csv
 import io
 import statistics
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import clevercsv
@@ -17,20 +18,22 @@ from rankgym.datasets.tables.headers import locate_header, span
 from rankgym.datasets.tables.table import Table
 from rankgym.limits import LIMITS, check_limit
 
-_HEAD_LINES, _HEAD_CHARACTERS, _SAMPLE_CHARACTERS = 60, 30_000, 4_000
+_HEAD_LINES, _HEAD_CHARACTERS, _SAMPLE_CHARACTERS = 60, 20_000, 4_000
+_ROWS_BELOW = 10  # However long the lines are, so that rows outnumber titles.
 
 
 def read_text(content: bytes, dialect: Mapping[str, Any], markers: Sequence[Any]) -> Table:
     """The table, with every cell as text: ids keep their spelling, and one rule reads numbers."""
+    if not content:
+        raise ValueError("it is empty")
     encoding = dialect.get("encoding") or (
         UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).original_encoding
         or "utf-8"
     )
     text = io.TextIOWrapper(io.BytesIO(content), encoding)
-    lines = text.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
+    lines = [*text.readlines(_HEAD_CHARACTERS), *islice(text, _ROWS_BELOW)][:_HEAD_LINES]
     if not "".join(lines).strip("\ufeff \t\n,;"):
         raise ValueError("it is empty")
-    lines += [text.readline() for _ in range(6 - len(lines))]
     lines[0] = lines[0].removeprefix("\ufeff")
     sep = dialect.get("sep") or _separator(lines)
     if not isinstance(sep, str):
@@ -66,7 +69,8 @@ def _separator(lines: list[str]) -> str:
     if any("\0" in line for line in lines):
         raise ValueError("it holds a NUL byte, so it is not text, or not in the dialect's encoding")
     filled = [line for line in lines if line.strip() and not line.startswith("#")]
-    sample = "".join(filled[: max(6, _SAMPLE_CHARACTERS // max(map(len, lines)))])
+    enough = np.searchsorted(np.cumsum(list(map(len, filled))), _SAMPLE_CHARACTERS)
+    sample = "".join(filled[: enough + 4])
     marks = [mark for mark in ",;\t| " if mark in sample]
     if len(marks) < 2 and marks != [" "]:
         return "".join(marks) or ","

@@ -103,6 +103,8 @@ def _from_numbers(values: np.ndarray, unit: str | None) -> Times:
 
 def _from_text(values: pd.Index, column: Column, reading: Reading) -> np.ndarray:
     given = reading.date_format
+    if values.str.fullmatch(r"\d{4}-W\d\d").all():  # No format reads a week without its day.
+        values, given = values + "-1", "%G-W%V-%u"
     if given is None and (_end_in_years(values) or not values.str.match(_CLEAR).all()):
         value = values[values.str.match(_CLEAR).argmin()]
         raise ValueError(f"{value!r} in column {column} is not a clear time; set date_format")
