@@ -141,3 +141,8 @@ def test_an_item_that_is_mostly_unavailable_is_an_item(mark):
 @pytest.mark.parametrize("name", ["Sessions", "requests", "impression", "qid"])
 def test_usual_names_of_a_context(name):
     assert read(log().rename(columns={"user": name})) == SCORES.tolist()
+
+
+def test_a_few_rows_of_stars_show_no_scale():
+    stars = pd.DataFrame({"a": [4, 5, 5] * 3, "b": [5, 4, 4] * 3, "c": [1, 3, 2] * 3})
+    assert read(stars) == stars.to_numpy().tolist()

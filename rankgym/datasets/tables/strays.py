@@ -6,6 +6,7 @@ import pandas as pd
 from rankgym.datasets.dataset import UNAVAILABLE_BELOW
 
 _ENOUGH_ROWS, _SAMPLED_ROWS = 8, 250
+_ROWS_FOR_A_SCALE = 20  # With fewer, columns share their ends by chance.
 
 
 def find_strays(matrix: np.ndarray, is_item: np.ndarray) -> np.ndarray:
@@ -23,6 +24,7 @@ def find_strays(matrix: np.ndarray, is_item: np.ndarray) -> np.ndarray:
     shares_scale = np.mean((low == floor) & (high == ceiling) & (low < high), where=peers) > 0.6
 
     odd = shares_scale & (((sample < floor) | (sample > ceiling)).mean(axis=0) > 0.2)
+    odd &= ~is_item | (len(sample) >= _ROWS_FOR_A_SCALE)
     for trait, usual in (
         (whole & (high > 0), fractions > 0.8),  # Whole among fractions.
         ((fractions > 0.3) & (variety > 3), whole),  # The reverse.
@@ -55,7 +57,7 @@ def find_summaries(matrix: np.ndarray) -> np.ndarray:
             error = np.abs(sample[:, 2:] - summary).mean(axis=0)
             apart = np.abs(sample[:, :1] - summary).mean(axis=0)
             spread = np.abs(summary - summary.mean(axis=0)).mean(axis=0)
-            found[side][2:] |= error < 0.1 * np.minimum(spread, apart)
+            found[side][2:] |= error < np.minimum(spread / 10, apart / 20)
     return found
 
 
