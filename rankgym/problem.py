@@ -136,7 +136,7 @@ class Problem:
         """
         relevance, groups, weights = self._candidates(relevance)
         prices = kernel_input(prices)
-        if (relevance.shape, prices.shape) == self._one_request:
+        if (relevance.shape, prices.shape, groups.ndim) == self._one_request:
             ranking = np.empty(self.n_items, np.int64)
             rank_one(self.rules, relevance, groups, weights, prices, ranking)
             return ranking
@@ -145,7 +145,7 @@ class Problem:
         if len(prices) not in (1, len(requests)):
             raise ValueError(f"got {len(prices)} rows of prices for {len(requests)} requests")
         rankings = np.empty(requests.shape, np.int64)
-        best_rankings(self.rules, requests, groups, weights, prices, rankings)
+        best_rankings(self.rules, requests, _batched(groups), _batched(weights), prices, rankings)
         return rankings if relevance.ndim == 2 else rankings[0]
 
     def measure(
@@ -164,31 +164,27 @@ class Problem:
             raise ValueError("each request needs one ranking, a permutation of the item indices")
         utility, exposure = np.empty(len(requests)), np.empty((len(requests), self.n_constraints))
         rankings = kernel_input(rankings, np.int64)
+        groups, weights = _batched(groups), _batched(weights)
         measure_each(self.rules, requests, groups, weights, rankings, utility, exposure)
         return (utility, exposure) if relevance.ndim == 2 else (utility[0], exposure[0])
 
     def _candidates(self, given: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The relevance, and the groups and weights with a batch axis."""
+        """The relevance, the groups and the weights."""
         is_situation = type(given) is not np.ndarray and hasattr(given, "relevance")
         relevance = kernel_input(given.relevance if is_situation else given)
         if not self.listed:
-            groups, weights = self._fixed_tables
-            return relevance, groups, weights
+            layout = self.layout
+            return relevance, layout.groups, layout.weights
         if not is_situation:
             raise ValueError(
                 "on candidate lists the groups differ by request, so pass the whole situation "
                 "in place of its relevance"
             )
-        shape = -1, self.n_items, given.groups.shape[-1]
-        return relevance, given.groups.reshape(shape), given.weights.reshape(shape)
+        return relevance, given.groups, given.weights
 
     @cached_property
-    def _one_request(self) -> tuple[tuple[int], tuple[int]]:
-        return (self.n_items,), (self.n_constraints,)
-
-    @cached_property
-    def _fixed_tables(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.layout.groups[None], self.layout.weights[None]
+    def _one_request(self) -> tuple[tuple[int], tuple[int], int]:
+        return (self.n_items,), (self.n_constraints,), 2
 
     def objective(
         self, utility: ArrayLike, exposure: ArrayLike, targets: ArrayLike | None = None
@@ -230,6 +226,10 @@ def batch_size(observation: Observation) -> int:
     if not 0 < observation.ndim <= 2 or not len(observation):
         raise ValueError(f"expected one observation or a batch, not the shape {observation.shape}")
     return len(observation) if observation.ndim == 2 else 0
+
+
+def _batched(table: np.ndarray) -> np.ndarray:
+    return table if table.ndim == 3 else table[None]
 
 
 def _rows(array: np.ndarray, size: int, name: str) -> np.ndarray:

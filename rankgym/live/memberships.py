@@ -51,7 +51,7 @@ class Memberships:
                 f"the items of {name!r} have weights of their own, so none can join it"
             )
         if len(unstated):
-            known = self._as_in_the_data(items[unstated], [ids[place] for place in unstated])
+            known = self._as_in_the_data(items[unstated], [ids[at] for at in unstated.tolist()])
             width = self.groups.shape[1]
             table, weights = _widened(table, width, NO_GROUP), _widened(weights, width, 1.0)
             table[unstated, :width], weights[unstated, :width] = known

@@ -11,6 +11,7 @@ from rankgym.solvers.rules import Rules
 
 _FREE = -1
 _ROUNDING = 1e-14
+_LONG_PAGE = 64
 
 
 @linked
@@ -20,7 +21,10 @@ def solve_assignment(rules: Rules, gain: np.ndarray, bonus: np.ndarray, items: n
     slots = min(count, rules.depth)
     width = min(count, slots + 1)
     reads, views = rules.utility_weights[:width], rules.exposure_weights[:width]
-    _swap_neighbours(reads, views, gain, bonus, items)
+    # On a long page a pass costs far less than the paths that it saves.
+    for _ in range(width if width > _LONG_PAGE else 1):
+        if not _swap_neighbours(reads, views, gain, bonus, items):
+            break
 
     floats, integers = np.empty((6, count)), np.empty((4, count), np.int64)
     gains, bonuses, rent = floats[0], floats[1], floats[2, :width]
@@ -65,8 +69,9 @@ def solve_assignment(rules: Rules, gain: np.ndarray, bonus: np.ndarray, items: n
 @linked
 def _swap_neighbours(
     reads: np.ndarray, views: np.ndarray, gain: np.ndarray, bonus: np.ndarray, items: np.ndarray
-) -> None:
-    """Move each item up for as long as passing its neighbour pays."""
+) -> bool:
+    """Move each item up for as long as passing its neighbour pays. Returns whether any moved."""
+    moved = False
     for start in range(1, len(items)):
         item, place = items[start], start
         while place > 0:
@@ -76,8 +81,9 @@ def _swap_neighbours(
             earned += (bonus[item] - bonus[other]) * (views[above] - views[above + 1])
             if earned <= 0:
                 break
-            items[place], place = other, above
+            items[place], place, moved = other, above, True
         items[place] = item
+    return moved
 
 
 @linked

@@ -7,6 +7,7 @@ from rankgym.solvers.assignment import solve_assignment
 from rankgym.solvers.lists import Candidates, row_of
 from rankgym.solvers.merge import merge_if_cheap
 from rankgym.solvers.rules import Rules, item_prices, utility_scale
+from rankgym.solvers.selection import is_even, page_tilts, select_page
 from rankgym.solvers.sorting import select_top, sort_descending
 
 
@@ -28,7 +29,8 @@ def _rank(rules: Rules, candidates: Candidates, prices: np.ndarray, ranking: np.
     gain, bonus, rate, keys, spare = floats[0], floats[1], floats[2], floats[3], floats[4]
     items, order = integers[0], integers[1]
     scale, impact = utility_scale(rules, relevance), rules.impact
-    low, high = rules.tilts
+    even = is_even(rules, size)
+    low, high = tilts = page_tilts(rules) if even else rules.tilts
     # The keys give a nearly right order. Below 1, so that relevance always breaks ties.
     middle = 0.499 * (low + high)
 
@@ -46,7 +48,10 @@ def _rank(rules: Rules, candidates: Candidates, prices: np.ndarray, ranking: np.
     if flawed:
         return False
 
-    count = _shortlist(rules, gain, bonus, keys, available, order, items, ranking)
+    count = _shortlist(rules, tilts, gain, bonus, keys, available, order, items, ranking)
+    if even:
+        select_page(rules, gain, bonus, items[:count], ranking)
+        return True
     for index in range(count):
         spare[index] = keys[items[index]]
     sort_descending(spare[:count], order[:count])
@@ -67,6 +72,7 @@ def _tilted(tilt: float, gain: float, bonus: float) -> float:
 @linked
 def _shortlist(
     rules: Rules,
+    tilts: tuple[float, float],
     gain: np.ndarray,
     bonus: np.ndarray,
     keys: np.ndarray,
@@ -79,7 +85,7 @@ def _shortlist(
 
     An item is out if a full page of good ones beats it at both tilts. Returns how many are in.
     """
-    low, high = rules.tilts
+    low, high = tilts
     low_bar, high_bar = -np.inf, -np.inf
     if available > 2 * rules.depth:
         good = order[: rules.depth]
@@ -148,7 +154,7 @@ def rank_one(
     ranking: np.ndarray,
 ) -> None:
     """`best_rankings` for one request, whose own arrays need no batch axis."""
-    best_ranking(rules, Candidates(relevance, groups[0], weights[0]), prices, ranking)
+    best_ranking(rules, Candidates(relevance, groups, weights), prices, ranking)
 
 
 @unlocked

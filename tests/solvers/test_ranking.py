@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import truth
@@ -80,3 +82,21 @@ def test_bad_input_is_named():
         problem.best_ranking([1, 2, 0, 0], [0])
     with pytest.raises(ValueError, match="permutation"):
         problem.measure([1, 2, 0, 0], [0, 1, 1, 9])
+
+
+@settings(max_examples=300)
+@given(truth.cases(items=(2, 150), constraints=(1, 8)), st.integers(0, 999))
+def test_best_ranking_under_impressions_matches_scipy(case, seed):
+    problem, (relevance,) = case
+    page = np.arange(problem.n_items) <= seed % min(problem.n_items, 30)
+    reads = page * problem.utility_weights
+    problem = replace(problem, utility_weights=reads, exposure_weights=0.7 * page)
+    prices = random_prices(problem, seed)
+    ranking = problem.best_ranking(relevance, prices)
+    assert sorted(ranking) == list(range(problem.n_items))
+    found = truth.value(problem, relevance, ranking, prices)
+    assert found == pytest.approx(truth.assignment_value(problem, relevance, prices), abs=1e-9)
+    unpaid = problem.best_ranking(relevance, 0 * prices)[: page.sum()]
+    assert truth.value(problem, relevance, unpaid, 0 * prices) == pytest.approx(
+        truth.assignment_value(problem, relevance, 0 * prices)
+    )
