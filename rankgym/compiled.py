@@ -1,5 +1,6 @@
 """How kernels are compiled, cached and handed their data."""
 
+import gc
 import hashlib
 import re
 from collections.abc import Callable
@@ -9,13 +10,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import ArrayLike, DTypeLike
 
 from rankgym.kernel_cache import keep_on_disk
 from rankgym.linking import link_calls
 from rankgym.records import record
 
-__all__ = ["compiled", "inlined", "kernel_input", "linked", "record", "unlocked"]
+__all__ = ["compiled", "fixed_to", "inlined", "kernel_input", "linked", "record", "unlocked"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
@@ -75,20 +77,33 @@ def linked(function: Function) -> Function:
 
 def _helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """A way in from Python takes long to compile, so a helper gets one only if Python calls it."""
+    entry = cache(lambda: _kernel(function))
+    return wraps(function)(lambda *arguments: entry()(*arguments))
 
-    @wraps(function)
-    def helper(*arguments: Any) -> Any:
-        return entry()(*arguments)
 
-    @cache
-    def entry() -> Any:
-        def call(*arguments: Any) -> Any:
-            return helper(*arguments)
+def fixed_to(kernel: Function, *examples: Any) -> Function:
+    """`kernel` for arguments of just these types. It does not check them, which saves 0.4 us."""
+    return cast(Any, kernel).compile(tuple(map(numba.typeof, examples)))
 
-        call.__module__, call.__name__ = function.__module__, function.__name__
-        return _kernel(call)
 
-    return helper
+class _PauseCollecting(event.Listener):
+    """Compiling makes so many objects that collecting among them would take a tenth of its time."""
+
+    paused_for: object = None
+
+    def on_start(self, started: Any) -> None:
+        kernel = started.data["dispatcher"]
+        if gc.isenabled() and str(kernel.py_func.__module__).startswith("rankgym."):
+            self.paused_for = kernel
+            gc.disable()
+
+    def on_end(self, ended: Any) -> None:
+        if ended.data["dispatcher"] is self.paused_for:
+            self.paused_for = None
+            gc.enable()
+
+
+event.register("numba:compile", _PauseCollecting())
 
 
 def kernel_input(values: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:

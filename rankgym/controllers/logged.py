@@ -32,7 +32,7 @@ class Logged(Hindsight):
         def step(dynamics: Dynamics) -> None:
             world = dynamics.world
             rows = world.rows[np.arange(len(world.steps)), world.steps - world.over]
-            play_positions(world, by_split[options.split][rows])
+            dynamics.play(play_positions, by_split[options.split][rows])
 
         return play(task, replace(options, action="ranking"), episodes, lambda _: step, traced)
 

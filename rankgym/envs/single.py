@@ -1,5 +1,6 @@
 """The Gymnasium env."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from rankgym.checks import check_choice
+from rankgym.compiled import fixed_to
 from rankgym.datasets.dataset import SPLITS
 from rankgym.envs.rendering import render
 from rankgym.envs.spaces import action_space, observation_space, reward_space, within_bounds
@@ -15,7 +17,9 @@ from rankgym.world.episodes import Dealer, Episode
 from rankgym.world.featured import make_dynamics
 from rankgym.world.goals import Goals, drawn_goals, read_goals
 from rankgym.world.options import RENDER_MODES, configure
+from rankgym.world.stepping import play_scores
 
+_FLOAT32 = np.dtype(np.float32)
 _THE_ENV = np.zeros(1, np.int64)
 
 
@@ -78,8 +82,11 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         self._goals: Goals | None = None
         self._steps_left = 0
         # Most envs show the world's flat observation as it is, which saves a tenth of a step.
-        extra = self.problem.flat.extras or self.options.pacing or self.options.reward == "vector"
+        extra = self.options.pacing or self.options.reward == "vector"
         self._plain = self.options.observation == "flat" and not extra
+        # Scores in the space's own form need no decoding, which saves another tenth.
+        direct = self._plain and self.options.action == "scores" and not self.options.residual
+        self._ready_shape = self.action_space.shape if direct else None
 
     def contexts(self, split: str) -> np.ndarray:
         """A split's scores, read-only: `(requests, n)`, or `(periods, T, n)` for equal periods.
@@ -123,12 +130,20 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         if not self._steps_left:
             cause = "the episode has ended" if self.episode else "no episode has begun"
             raise gym.error.ResetNeeded(f"{cause}; call reset() before step()")
-        self.dynamics.step(action, (), self.options.action)
+        if (
+            type(action) is np.ndarray
+            and action.dtype is _FLOAT32
+            and action.shape == self._ready_shape
+            and action.flags.carray
+        ):
+            self.dynamics.play(self._play_scores, action[None])
+        else:
+            self.dynamics.step(action, (), self.options.action)
         self._steps_left -= 1
         return self._result()
 
     def _result(self) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        payments, exposure, costs, observation = self._outputs
+        payments, exposure, costs, observation, extras = self._outputs
         reward, utility, penalty = payments.tolist()
         info = {
             "utility": utility,
@@ -137,6 +152,8 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
             "cost": penalty,
         }
         if self._plain:
+            for place, values in extras:
+                place[...] = values
             observation = observation.copy()
         else:
             observation = pick(self.dynamics.observations(), 0)
@@ -148,14 +165,26 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         return observation, reward, not self._steps_left, False, info
 
     @cached_property
-    def _outputs(self) -> tuple[np.ndarray, ...]:
+    def _outputs(self) -> tuple[Any, ...]:
         """Views of where the dynamics leave this env's results."""
         world = self.dynamics.world
-        return world.payments[:, 0], world.exposure[0], world.costs[0], world.observations[0]
+        extras = self.problem.flat.extra_views(world.situation, world.observations)
+        return (
+            world.payments[:, 0],
+            world.exposure[0],
+            world.costs[0],
+            world.observations[0],
+            extras,
+        )
+
+    @cached_property
+    def _play_scores(self) -> Callable[..., None]:
+        return fixed_to(play_scores, self.dynamics.world, np.empty((1, 1), np.float32))
 
     def __getstate__(self) -> dict[str, Any]:
         # A copied view would no longer follow the copied dynamics.
-        return {name: value for name, value in vars(self).items() if name != "_outputs"}
+        derived = "_outputs", "_play_scores"
+        return {name: value for name, value in vars(self).items() if name not in derived}
 
     def render(self) -> Any:
         """The last ranking and each group's progress, as text or as a picture."""

@@ -46,6 +46,7 @@ class RankingConstraintVectorEnv(VectorEnv):
         self.metadata = {**RankingConstraintEnv.metadata, "autoreset_mode": self.autoreset_mode}
         self.render_mode = self.options.render_mode
         self.dynamics = make_dynamics(self.task, self.options, self.num_envs)
+        self.dynamics.use_threads()
         self.single_action_space = action_space(self.problem, self.options.action)
         self.action_space = action_space(self.problem, self.options.action, (self.num_envs,))
         self.single_observation_space = observation_space(self.task, self.options)

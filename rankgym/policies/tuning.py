@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -14,6 +13,7 @@ from rankgym.envs.unwrap import unwrap
 from rankgym.policies.rollout import objectives, on_observations, on_situations, play, predicting
 from rankgym.progress import progress
 from rankgym.tasks.task import Task
+from rankgym.threads import thread_count
 from rankgym.world.episodes import Episode, dev_episodes, distinct_episodes
 from rankgym.world.options import Options
 
@@ -24,7 +24,6 @@ Heat = Callable[[Sequence[Any], Task, Options, list[Episode]], np.ndarray]
 _ROUNDS, _ROUNDS_IF_LONG = (2, 8, 32), (1, 3, 9)
 _KEPT_SHARE, _FEWEST_KEPT = 0.3, 4
 _CHUNK_CELLS, _CHUNK_MEMORY = 50_000_000, 4_000_000
-_THREADS = min(os.cpu_count() or 1, 4)
 
 
 def log_grid(low: float, high: float) -> list[float]:
@@ -106,9 +105,10 @@ def side_by_side(
 
     cells = sum(len(episode.rows) for episode in episodes) * task.problem.n_items
     memory = len(episodes) * len(policies[0].blank_memory())
-    size = min(math.ceil(len(policies) / _THREADS), _CHUNK_CELLS // cells, _CHUNK_MEMORY // memory)
+    count = thread_count()
+    size = min(math.ceil(len(policies) / count), _CHUNK_CELLS // cells, _CHUNK_MEMORY // memory)
     size = max(size, 1)
     chunks = [policies[first : first + size] for first in range(0, len(policies), size)]
-    with ThreadPoolExecutor(_THREADS) as threads:
+    with ThreadPoolExecutor(count) as threads:
         parts = progress(threads.map(score, chunks), "tuning", "batch", len(chunks))
         return np.vstack(list(parts))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankgym.compiled import compiled, kernel_input, linked
+from rankgym.compiled import compiled, inlined, kernel_input, linked
 from rankgym.situations.layout import Layout, read_part
 from rankgym.situations.situation import Situation, share_done, target_size
 from rankgym.solvers.rules import Rules
@@ -44,9 +44,18 @@ class FlatEncoding:
 
     def add_extras(self, situation: Situation, observations: np.ndarray) -> None:
         """Write the entries that `pack` leaves out."""
-        for part in self.extras:
-            values = getattr(situation, part.name)
-            observations[:, self.places[part.name]] = values.reshape(len(values), -1)
+        for place, values in self.extra_views(situation, observations):
+            place[...] = values
+
+    def extra_views(
+        self, situation: Situation, observations: np.ndarray
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each of those parts, a view of its place and one of its values."""
+        count = len(observations)
+        return [
+            (observations[:, self.places[name]], getattr(situation, name).reshape(count, -1))
+            for name, *_ in self.extras
+        ]
 
     def decode(self, observations: np.ndarray, situation: Situation) -> int:
         """Write the `situation` of a batch. Returns how many of its episodes are just beginning."""
@@ -59,15 +68,23 @@ class FlatEncoding:
         return _unpack(self.rules, kernel_input(observations, np.float32), situation)
 
 
-@linked
+@inlined
 def pack(rules: Rules, situation: Situation, paced: bool, observations: np.ndarray) -> None:
     """Write the entries that every problem has, and if `paced` the last m.
 
     The situation is rounded to what they show.
     """
+    pack_rows(rules, situation, paced, observations, 0, len(observations))
+
+
+@linked
+def pack_rows(
+    rules: Rules, situation: Situation, paced: bool, observations: np.ndarray, first: int, stop: int
+) -> None:
+    """`pack`, for some rows only."""
     relevance, exposure, targets = situation.relevance, situation.exposure, situation.targets
     n, m, elapsed = relevance.shape[1], exposure.shape[1], situation.elapsed
-    for row in range(len(observations)):
+    for row in range(first, stop):
         for slot in range(n):
             score = np.float32(relevance[row, slot])
             relevance[row, slot] = score

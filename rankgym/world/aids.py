@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import compiled
+from rankgym.compiled import inlined
 from rankgym.tasks.constraints import per_constraint
 from rankgym.tasks.task import Task
 from rankgym.world.options import Options
@@ -41,7 +41,7 @@ def reference_prices(task: Task) -> np.ndarray:
     return np.maximum(task.train_plan.prices, 0.1 * task.price_unit)
 
 
-@compiled
+@inlined
 def decode_prices(scale: PriceScale, actions: np.ndarray, prices: np.ndarray) -> None:
     for row in range(len(actions)):
         for constraint in range(actions.shape[1]):

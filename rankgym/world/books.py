@@ -1,12 +1,12 @@
 """After a step: book its exposure, pay its reward, and close the period if that was its last."""
 
-from rankgym.compiled import compiled, inlined
+from rankgym.compiled import inlined, linked
 from rankgym.situations.situation import usual_share
 from rankgym.solvers.rules import MET_WITHIN
-from rankgym.world.state import PENALTY, REWARD, UTILITY, World, observe, period_start
+from rankgym.world.state import PENALTY, REWARD, UTILITY, World, period_start, show
 
 
-@compiled
+@linked
 def settle(world: World) -> None:
     """Book the measured utility and exposure, and move on a step."""
     steps, payments, exposure, gathered = (
@@ -17,7 +17,7 @@ def settle(world: World) -> None:
     )
     prices, baseline, shares = world.reward_prices, world.baseline, world.rules.shares
     costs, amounts, horizon = world.costs, world.amounts, world.rules.horizon
-    for env in range(len(steps)):
+    for env in range(world.first, world.stop):
         if world.over[env]:
             continue
         row, period = world.rows[env, steps[env]], world.period[env]
@@ -34,7 +34,7 @@ def settle(world: World) -> None:
         payments[REWARD, env], payments[PENALTY, env] = reward, 0.0
         if steps[env] == world.ends[env, period]:
             _close_period(world, env)
-    observe(world)
+    show(world)
 
 
 @inlined
@@ -49,7 +49,7 @@ def _usual_pace(world: World, env: int) -> float:
     return (after - before) * rules.horizon
 
 
-@compiled
+@linked
 def _close_period(world: World, env: int) -> None:
     """Charge the hinge; in a season, let the groups that fell short leave."""
     rules, period, penalty = world.rules, world.period[env], 0.0

@@ -3,16 +3,26 @@
 import numpy as np
 
 from rankgym.compiled import compiled, inlined
-from rankgym.solvers.lists import Candidates
 from rankgym.solvers.rules import credit, fill
+from rankgym.world.books import settle
 from rankgym.world.state import World, current_request
 
 
 @compiled
-def draw_clicks(world: World, env: int, truth: Candidates, views: np.ndarray) -> None:
+def settle_clicks(world: World) -> None:
+    """End a step under clicks, whose `situation.views` are written."""
+    for env in range(world.first, world.stop):
+        if not world.over[env]:
+            _draw_clicks(world, env)
+    settle(world)
+
+
+@inlined
+def _draw_clicks(world: World, env: int) -> None:
     """Put drawn clicks in the place of the step's expected ones, and show them."""
     situation, exposure = world.situation, world.exposure[env]
-    clicks, last_relevance, last_views = situation.clicks, situation.last_relevance, situation.views
+    clicks, last_relevance, views = situation.clicks, situation.last_relevance, situation.views[env]
+    truth = current_request(world, world.truth, env)
     estimate = current_request(world, world.estimate, env).relevance
     stream = _mix(np.uint64(world.keys[env] ^ world.steps[env]))
     fill(exposure, 0.0)
@@ -21,7 +31,7 @@ def draw_clicks(world: World, env: int, truth: Candidates, views: np.ndarray) ->
         clicked = seen and _uniform(stream, slot) < views[slot] * truth.relevance[slot]
         if clicked:
             credit(truth.groups, truth.weights, slot, 1.0, exposure)
-        clicks[env, slot], last_views[env, slot] = clicked, np.float32(min(views[slot], 1) * seen)
+        clicks[env, slot], views[slot] = clicked, np.float32(min(views[slot], 1) * seen)
         last_relevance[env, slot] = np.float32(estimate[slot]) if seen else 0.0
     for slot in range(len(views) if len(world.items) else 0):
         situation.last_items[env, slot] = situation.items[env, slot]

@@ -1,6 +1,7 @@
 """A batch of episodes in play. Every env, the tuner and `evaluate` step through this."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,21 @@ import numpy as np
 from rankgym.compiled import kernel_input, record
 from rankgym.limits import check_limit
 from rankgym.tasks.task import Task
+from rankgym.threads import run_on_each, thread_count
 from rankgym.world import stepping
 from rankgym.world.aids import make_price_scale, residual_reach
+from rankgym.world.clicks import settle_clicks
 from rankgym.world.episodes import Episode
 from rankgym.world.goals import Goals
 from rankgym.world.options import Options
 from rankgym.world.rewards import ShapedReward
-from rankgym.world.state import PENALTY, UTILITY, World, begin, observe
+from rankgym.world.state import PENALTY, UTILITY, World, begin, observe, show_lists
 
 _FLOAT32 = np.dtype(np.float32)
 _SHAPED = ("dense", "regret")
+# Waking a thread pays only if it gets at least so many candidates.
+_CELLS_PER_THREAD = {"scores": 12_000, "prices": 2_500}
+_SHARED_OUT = stepping.play_scores, stepping.play_prices
 
 
 class Dynamics:
@@ -36,6 +42,26 @@ class Dynamics:
         self.world = _new_world(task, options, count, longest)
         shaped = options.reward in _SHAPED
         self._reward = ShapedReward(task, options.split, options.reward) if shaped else None
+        self._parts: list[World] = []
+
+    def use_threads(self) -> None:
+        """From now on, share a large batch out among threads. The results stay the same."""
+        count = len(self.world.steps)
+        worthwhile = count * self.problem.n_items // _CELLS_PER_THREAD.get(self.action, np.inf)
+        if worthwhile > 1 and (threads := min(int(worthwhile), count, thread_count())) > 1:
+            bounds = itertools.pairwise(count * part // threads for part in range(threads + 1))
+            self._parts = [self.world._replace(first=first, stop=stop) for first, stop in bounds]
+
+    def play(self, kernel: Callable[..., None], *actions: np.ndarray) -> None:
+        """Take a step by one of `stepping`'s kernels."""
+        if self._parts and kernel in _SHARED_OUT:
+            run_on_each(kernel, self._parts, *actions)
+        else:
+            kernel(self.world, *actions)
+        if self.problem.clicks:
+            settle_clicks(self.world)
+        if self.problem.listed:
+            show_lists(self.world)
 
     def start(
         self, episodes: Sequence[Episode], envs: np.ndarray, goals: Goals | None = None
@@ -45,6 +71,8 @@ class Dynamics:
         for env, (rows, ends, key) in zip(envs.tolist(), episodes, strict=True):
             world.rows[env, : len(rows)], world.ends[env], world.keys[env] = rows, ends, key
         begin(world, envs)
+        if self.problem.listed:
+            show_lists(world)
         if goals:
             world.amounts[envs], world.cost[envs] = goals
             observe(world)
@@ -61,9 +89,9 @@ class Dynamics:
                 relevance = self.world.observations[:, : actions.shape[1]]
                 actions, ready = relevance + self.residual_reach * actions.astype(float), False
             # Float64 scores stay float64: rounding them would make ties.
-            stepping.play_scores(self.world, actions if ready else kernel_input(actions))
+            self.play(stepping.play_scores, actions if ready else kernel_input(actions))
         elif form == "prices":
-            stepping.play_prices(self.world, kernel_input(actions))
+            self.play(stepping.play_prices, kernel_input(actions))
         else:
             self._play_exact_form(actions, form)
 
@@ -81,11 +109,11 @@ class Dynamics:
     def _play_exact_form(self, actions: np.ndarray, form: str) -> None:
         try:
             if form == "matrix":
-                stepping.play_matrix(self.world, kernel_input(actions))
+                self.play(stepping.play_matrix, kernel_input(actions))
             else:
                 if actions.dtype.kind == "f":
                     _check_whole(actions)
-                stepping.play_ranking(self.world, kernel_input(actions, np.int64))
+                self.play(stepping.play_ranking, kernel_input(actions, np.int64))
         except ValueError as error:
             raise ValueError(
                 f"{error}. Stable-Baselines3 and other libraries that draw each entry on its own "
@@ -168,5 +196,7 @@ def _new_world(task: Task, options: Options, count: int, longest: int) -> World:
             costs=np.zeros((count, m)),
             situation=problem.layout.blank(count),
             observations=np.zeros((count, size), np.float32),
+            first=0,
+            stop=count,
         )
     )

@@ -47,9 +47,9 @@ class FeatureDynamics(Dynamics):
         prices, keys = self.pacer.apply(world.rules, world.situation, memory, view, actions)
         if keys is None:
             world.prices[:] = prices
-            stepping.play_at_prices(world)
+            self.play(stepping.play_at_prices)
         else:
-            stepping.play_scores(world, keys)
+            self.play(stepping.play_scores, keys)
         self.memory, self._seen = memory, None
 
     def observations(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankgym.compiled import compiled
+from rankgym.compiled import compiled, linked
 from rankgym.solvers.rules import Rules
 
 _SUM_TOLERANCE = 1e-6
@@ -44,7 +44,7 @@ def check_lottery(lottery: np.ndarray, relevance: np.ndarray, heights: np.ndarra
     return certain == size
 
 
-@compiled
+@linked
 def write_expected(rules: Rules, lottery: np.ndarray, reads: np.ndarray, views: np.ndarray) -> None:
     """Write each slot's expected utility weight and exposure weight."""
     utility_weights, exposure_weights = rules.utility_weights, rules.exposure_weights

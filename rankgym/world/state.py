@@ -1,11 +1,11 @@
 """The world's state, and what it shows of itself."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import compiled, inlined
-from rankgym.situations.flat import pack
+from rankgym.compiled import compiled, inlined, linked
+from rankgym.situations.flat import pack_rows
 from rankgym.situations.situation import Situation
 from rankgym.solvers.lists import Candidates, Lists, request_at, without_groups
 from rankgym.solvers.rules import Rules
@@ -53,12 +53,15 @@ class World(NamedTuple):
     costs: np.ndarray  # (B, m), the even pace less the exposure
     situation: Situation
     observations: np.ndarray  # (B, size), flat, with the extras yet to be added
+    # The envs that kernels play. Each thread has a record of its own, over the same arrays.
+    first: int
+    stop: int
 
 
 @inlined
-def current_row(world: World, env: int) -> int:
+def current_row(world: World, env: int) -> Any:
     """The env's request; after the last step, that step's."""
-    return world.rows[env, world.steps[env] - world.over[env]]
+    return np.int64(world.rows[env, world.steps[env] - world.over[env]])
 
 
 @inlined
@@ -77,16 +80,22 @@ def period_start(world: World, env: int) -> int:
 @compiled
 def observe(world: World) -> None:
     """Write the situation, and from it the observations."""
+    show(world)
+    if len(world.items):
+        show_lists(world)
+
+
+@linked
+def show(world: World) -> None:
+    """`observe` without `show_lists`, which only tasks with lists should have to compile."""
     rules, situation, estimate = world.rules, world.situation, world.estimate
     shown, targets, exposure = situation.relevance, situation.targets, situation.exposure
     n, m = shown.shape[1], targets.shape[1]
-    for env in range(len(shown)):
+    for env in range(world.first, world.stop):
         row, period = current_row(world, env), world.period[env]
         candidates = current_request(world, estimate, env)
         for slot in range(n):
             shown[env, slot] = candidates.relevance[slot]
-        if len(world.items):
-            _show_list(world, candidates, row, env)
         supply = 0.0
         if len(world.supply):
             supply = world.supplied[env] + (0.0 if world.over[env] else world.supply[row])
@@ -102,7 +111,7 @@ def observe(world: World) -> None:
             elapsed = 1.0 if world.over[env] else world.elapsed[row]
             situation.weekday[env], situation.hour[env] = world.weekday[row], world.hour[row]
         situation.elapsed[env] = elapsed
-    pack(rules, situation, world.paced, world.observations)
+    pack_rows(rules, situation, world.paced, world.observations, world.first, world.stop)
 
 
 @compiled
@@ -126,16 +135,19 @@ def begin(world: World, envs: np.ndarray) -> None:
             situation.last_relevance[env, slot] = 0.0
         for slot in range(situation.clicks.shape[1] if len(world.items) else 0):
             situation.last_items[env, slot] = -1
-    observe(world)
+    show(world)
 
 
 @compiled
-def _show_list(world: World, candidates: Candidates, row: int, env: int) -> None:
+def show_lists(world: World) -> None:
+    """Write the candidates' items and groups, where each request lists its own."""
     situation, items = world.situation, world.items
     groups, weights, shown_items = situation.groups, situation.weights, situation.items
-    begin, end = world.estimate.begins[row], world.estimate.ends[row]
-    for slot in range(groups.shape[1]):
-        shown_items[env, slot] = items[begin + slot] if begin + slot < end else -1
-        for entry in range(groups.shape[2]):
-            groups[env, slot, entry] = candidates.groups[slot, entry]
-            weights[env, slot, entry] = np.float32(candidates.weights[slot, entry])
+    for env in range(len(groups)):
+        row, candidates = current_row(world, env), current_request(world, world.estimate, env)
+        begin, end = world.estimate.begins[row], world.estimate.ends[row]
+        for slot in range(groups.shape[1]):
+            shown_items[env, slot] = items[begin + slot] if begin + slot < end else -1
+            for entry in range(groups.shape[2]):
+                groups[env, slot, entry] = candidates.groups[slot, entry]
+                weights[env, slot, entry] = np.float32(candidates.weights[slot, entry])

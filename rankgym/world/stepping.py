@@ -1,27 +1,27 @@
 """The dynamics, compiled: check a batch of actions, play them, pay, and show what comes next.
 
 Each `play_*` checks every action before it changes anything. Envs whose episode is over sit out.
+Under clicks, `settle_clicks` must follow: apart, it is compiled only for tasks that have them.
 """
 
 import numpy as np
 
-from rankgym.compiled import compiled
+from rankgym.compiled import compiled, inlined, linked, unlocked
 from rankgym.solvers.ranking import best_ranking
-from rankgym.solvers.rules import credit, fill, measure, utility_scale
+from rankgym.solvers.rules import assign, credit, fill, measure, utility_scale
 from rankgym.solvers.sorting import sort_descending
 from rankgym.world.aids import decode_prices
 from rankgym.world.books import settle
-from rankgym.world.clicks import draw_clicks
 from rankgym.world.lotteries import check_lottery, write_expected
 from rankgym.world.state import UTILITY, World, current_request
 
 
-@compiled
+@unlocked
 def play_scores(world: World, scores: np.ndarray) -> None:
     if _holds_nan(world, scores):
         raise ValueError("the action's scores hold NaN")
     rankings = world.rankings
-    for env in range(len(scores)):
+    for env in range(world.first, world.stop):
         sort_descending(scores[env], rankings[env])
     _play_rankings(world)
 
@@ -44,19 +44,20 @@ def play_ranking(world: World, rankings: np.ndarray) -> None:
     _play_rankings(world)
 
 
-@compiled
+@unlocked
 def play_prices(world: World, actions: np.ndarray) -> None:
     if _holds_nan(world, actions):
         raise ValueError("the action's prices hold NaN")
-    decode_prices(world.price_scale, actions, world.prices)
+    first, stop = world.first, world.stop
+    decode_prices(world.price_scale, actions[first:stop], world.prices[first:stop])
     play_at_prices(world)
 
 
-@compiled
+@inlined
 def play_at_prices(world: World) -> None:
     """Play the best rankings, by the estimate, at `world.prices`."""
     rules, estimate, prices, rankings = world.rules, world.estimate, world.prices, world.rankings
-    for env in range(len(prices)):
+    for env in range(world.first, world.stop):
         if not world.over[env]:
             best_ranking(rules, current_request(world, estimate, env), prices[env], rankings[env])
     _play_rankings(world)
@@ -82,7 +83,7 @@ def play_matrix(world: World, lotteries: np.ndarray) -> None:
             else:
                 write_expected(rules, lotteries[env], reads, views)
             _play_slots(world, env, reads, views)
-    settle(world)
+    _finish(world)
 
 
 @compiled
@@ -97,14 +98,14 @@ def play_positions(world: World, positions: np.ndarray) -> None:
                 reads[slot] = rules.utility_weights[position] if position >= 0 else 0.0
                 views[slot] = rules.exposure_weights[position] if position >= 0 else 0.0
             _play_slots(world, env, reads, views)
-    settle(world)
+    _finish(world)
 
 
-@compiled
+@linked
 def _play_slots(world: World, env: int, reads: np.ndarray, views: np.ndarray) -> None:
     """`measure`, given each slot's utility weight and exposure weight in place of a ranking."""
     rules, exposure, utility = world.rules, world.exposure[env], 0.0
-    relevance, groups, weights = candidates = current_request(world, world.truth, env)
+    relevance, groups, weights = current_request(world, world.truth, env)
     fill(exposure, 0.0)
     for slot in range(len(relevance)):
         if relevance[slot] > -np.inf:
@@ -115,10 +116,10 @@ def _play_slots(world: World, env: int, reads: np.ndarray, views: np.ndarray) ->
             views[slot] = 0.0
     world.payments[UTILITY, env] = utility * utility_scale(rules, relevance)
     if world.situation.clicks.shape[1]:
-        draw_clicks(world, env, candidates, views)
+        assign(world.situation.views[env], views)
 
 
-@compiled
+@linked
 def _write_by_slot(
     by_position: np.ndarray, relevance: np.ndarray, ranking: np.ndarray, by_slot: np.ndarray
 ) -> None:
@@ -129,7 +130,7 @@ def _write_by_slot(
         position += relevance[slot] > -np.inf
 
 
-@compiled
+@inlined
 def _holds_nan(world: World, actions: np.ndarray) -> bool:
     for env in range(len(actions)):
         flawed = 0
@@ -140,11 +141,11 @@ def _holds_nan(world: World, actions: np.ndarray) -> bool:
     return False
 
 
-@compiled
+@linked
 def _play_rankings(world: World) -> None:
     rules, truth, rankings, exposure = world.rules, world.truth, world.rankings, world.exposure
     payments, views = world.payments, world.situation.views
-    for env in range(len(rankings)):
+    for env in range(world.first, world.stop):
         if not world.over[env]:
             candidates = current_request(world, truth, env)
             payments[UTILITY, env] = measure(rules, candidates, rankings[env], exposure[env])
@@ -152,5 +153,10 @@ def _play_rankings(world: World) -> None:
                 _write_by_slot(
                     rules.exposure_weights, candidates.relevance, rankings[env], views[env]
                 )
-                draw_clicks(world, env, candidates, views[env])
-    settle(world)
+    _finish(world)
+
+
+@inlined
+def _finish(world: World) -> None:
+    if not world.situation.clicks.shape[1]:
+        settle(world)
