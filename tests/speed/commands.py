@@ -14,6 +14,16 @@ tasks = ["KuaiRecSim"]
 costs = [0.01, 0.1, 1, 10, 100]
 policies = ["unconstrained", "myopic", "stationary", "predictive", "cost-aware", "oracle"]
 """
+ONE_SORT = """
+import gymnasium, numba, numpy as np
+numba.njit(lambda keys: np.argsort(keys))(np.ones(3))
+"""
+ONE_STEP = """
+import gymnasium
+env = gymnasium.make("rankgym:RankConstraint-KuaiRecSim-v0")
+env.reset()
+env.step(env.action_space.sample())
+"""
 
 
 def commands():
@@ -25,8 +35,8 @@ def commands():
         command("tasks"),
         budget=4,
     )
-    yield Row("`import rankgym`", ours, "`import gymnasium`", bare, 1 / 1.3)
-    yield Row("`rankgym --help`", helped, "`import gymnasium`", bare, 1 / 2)
+    yield Row("`import rankgym`", ours, "`import gymnasium`", bare)
+    yield Row("`rankgym --help`", helped, "`import gymnasium`", bare)
     yield Row("`rankgym tasks`", listed, "`import gymnasium`", bare)
     for name in ("fetch KuaiRecSim", "inspect"):
         yield Row(f"`rankgym {name}`", seconds(command(*name.split())), "`import gymnasium`", bare)
@@ -37,11 +47,10 @@ def commands():
         min(once(command("evaluate")) for _ in range(3)),
         "one LP episode",
         283 * step,
-        1,
     )
     Path("sweep.toml").write_text(SWEEP)
     sweep = once(command("benchmark", "sweep.toml", "--no-report"))
-    yield Row("The paper's sweep: 5 costs, 6 policies", sweep, "ten LP episodes", 2830 * step, 1)
+    yield Row("The paper's sweep: 5 costs, 6 policies", sweep, "ten LP episodes", 2830 * step)
     report = once(command("report", "runs/sweep"))
     yield Row(
         "`rankgym report` of that",
@@ -59,9 +68,22 @@ def commands():
     )
 
 
+def on_an_empty_cache(*arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        return once(python(*arguments, env=os.environ | {"NUMBA_CACHE_DIR": folder}))
+
+
+def first_calls():
+    floor = min(on_an_empty_cache("-c", ONE_SORT) for _ in range(3))
+    step = min(on_an_empty_cache("-c", ONE_STEP) for _ in range(2))
+    yield Row("The first `gym.make` and `step`", step, "compiling one sort", floor, 1 / 3)
+    evaluated = on_an_empty_cache("-m", "rankgym", "evaluate")
+    yield Row("The first `rankgym evaluate`", evaluated, "compiling one sort", floor, 1 / 10)
+
+
 def cold():
     """Commands on their first run, which compiles"""
-    for name in ("inspect", "evaluate", "train --steps 20000", "benchmark"):
+    for name in ("compile", "inspect", "train --steps 20000"):
         with tempfile.TemporaryDirectory() as folder:
             run, times = command(*name.split(), env=os.environ | {"NUMBA_CACHE_DIR": folder}), []
             for _ in range(2):

@@ -8,13 +8,33 @@ import os
 import sys
 import tempfile
 
-from commands import cold, commands
+from commands import cold, commands, first_calls
+from marketplace import large_log, live, short_page
 from reading import logs, reading
-from solving import deciding, making, oracle, ranking
-from stepping import single, vector
+from solving import (
+    deciding,
+    decisions,
+    long_page,
+    making,
+    many_constraints,
+    oracle,
+    ranking,
+    small_oracles,
+)
+from stepping import batches, frames, single, steps, vector
 from tabulate import tabulate
 
-SECTIONS = [deciding, oracle, ranking, single, vector, making, reading, logs, commands, cold]
+from rankgym.evaluation.rehearsal import rehearse
+
+
+def goals():
+    """The main figures"""
+    short = steps, batches, frames, decisions, long_page, short_page, live, small_oracles
+    for rows in (*short, many_constraints, first_calls, large_log):
+        yield from rows()
+
+
+SECTIONS = [goals, deciding, oracle, ranking, single, vector, making, reading, logs, commands, cold]
 PREFIXES = {"s": {"s": 1, "ms": 1e-3, "us": 1e-6}, "B": {"MB": 1e6, "kB": 1e3, "B": 1}}
 
 
@@ -39,6 +59,7 @@ def main(names):
     known = {section.__name__: section for section in SECTIONS}
     if unknown := set(names) - set(known):
         sys.exit(f"unknown sections {sorted(unknown)}; choose from {', '.join(known)}")
+    rehearse()  # So that no row times the compiler by mistake.
     for section in [known[name] for name in names] or SECTIONS:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             os.environ["RANKGYM_DATA"] = folder

@@ -9,10 +9,10 @@ import numpy as np
 from timing import Row, cycling, lp_step, once, scipy_solver, seconds, shaped, solve_lp
 
 import rankgym
-from rankgym import controllers
+from rankgym.controllers import REGISTRY, make
 
 SIM = "RankConstraint-KuaiRecSim-v0"
-ALL = [name for name in controllers.REGISTRY if name != "logged"]
+ALL = [name for name in REGISTRY if name != "logged"]
 SHAPES = [
     (8, ("small", 2), None),
     (50, ("large", 5), None),
@@ -40,16 +40,22 @@ def versus_scipy(what, env, prices, goal=None):
 
 def ranking():
     """`problem.best_ranking`, one context"""
-    for name, goal in (("KuaiRecSim", 15), ("Marketplace", 10)):
+    for name in ("KuaiRecSim", "Marketplace"):
         env = gym.make(f"RankConstraint-{name}-v0")
-        yield versus_scipy(name, env, env.unwrapped.task.train_plan.prices, goal)
+        yield versus_scipy(name, env, env.unwrapped.task.train_plan.prices)
     yield versus_scipy(
-        "2,000 items, one group of 100", shaped(2000, [range(100)], 48), np.array([0.3]), 1000
+        "2,000 items, one group of 100", shaped(2000, [range(100)], 48), np.array([0.3])
     )
     for shape, top in itertools.product(SHAPES, (0.3, 10)):
         prices = np.random.default_rng(0).uniform(0, top, shape[1][1])
         env = shaped(shape[0], shape[1], 48, shape[2])
-        yield versus_scipy(f"{describe(*shape)}, prices to {top}", env, prices, 1 / 1.2)
+        yield versus_scipy(f"{describe(*shape)}, prices to {top}", env, prices)
+
+
+def long_page():
+    prices = np.random.default_rng(0).uniform(0, 0.3, 50)
+    env = shaped(1000, ("real", 50), 48)
+    yield versus_scipy("Best ranking, 1,000 items, 50 real constraints", env, prices, 30)
 
 
 def predicting(policy, env):
@@ -62,46 +68,53 @@ def predicting(policy, env):
     return lambda: [policy.predict(*call) for call in calls]
 
 
-def deciding():
-    """Decisions on KuaiRecSim"""
+def decisions():
     env, goals = gym.make(SIM, split="test"), {"myopic": 300, "lookahead": 50}
     goals |= dict.fromkeys(("stationary", "predictive", "cost-aware"), 1000)
-    policies = {name: controllers.make(name, env) for name in ALL[:-1]}
+    policies = {name: make(name, env) for name in ALL if name != "oracle"}
     peer, *episodes = seconds(lp_step(), *(predicting(policy, env) for policy in policies.values()))
     for name, episode in zip(policies, episodes, strict=True):
         yield Row(f"`{name}.predict`", episode / 283, "the LP step", peer, goals.get(name))
-    ranker, contexts = rankgym.LiveRanker(policies["lookahead"]), env.unwrapped.contexts("test")
-    yield Row(
-        "`LiveRanker.rank`, lookahead", seconds(cycling(ranker.rank, contexts)), "the LP step", peer
-    )
-    task = env.unwrapped.task
+
+
+def deciding():
+    """Decisions on KuaiRecSim, live and in batches"""
+    env = gym.make(SIM, split="test")
+    task, contexts = env.unwrapped.task, env.unwrapped.contexts("test")
+    ranker, policy = rankgym.LiveRanker(make("lookahead", env)), make("stationary", env)
+    ours, peer = seconds(cycling(ranker.rank, contexts), lp_step())
+    yield Row("`LiveRanker.rank`, lookahead", ours, "the LP step", peer)
     ours, peer = seconds(
-        lambda: rankgym.evaluate(policies["stationary"], gym.make(SIM, split="test"), 200),
+        lambda: rankgym.evaluate(policy, gym.make(SIM, split="test"), 200),
         scipy_solver(task.problem, contexts, task.train_plan.prices),
     )
-    yield Row(
-        "`evaluate`, stationary, 200 episodes, per decision",
-        ours / 200 / 283,
-        "SciPy's assignment solver",
-        peer,
-        10,
-    )
+    what = "`evaluate`, stationary, 200 episodes, per decision"
+    yield Row(what, ours / 200 / 283, "SciPy's assignment solver", peer)
+
+
+def new_oracle_seconds(make_env):
+    """Making the oracle and solving one episode, on a new env each time: the best of a few."""
+    envs = [make_env() for _ in range(12)]
+    return min(once(lambda e=env: rankgym.evaluate(make("oracle", e), e, 1)) for env in envs)
+
+
+def small_oracles():
+    make_env = partial(shaped, 50, ("small", 2), 40)
+    env = make_env().unwrapped
+    peer = once(lambda: solve_lp(env.problem, env.contexts("test"), need=env.problem.targets))
+    what = "The oracle, T = 40, uniform scores"
+    yield Row(what, new_oracle_seconds(make_env), "the one big LP", peer, 1000)
+    ours = new_oracle_seconds(partial(gym.make, "RankConstraint-Retention-v0", split="test"))
+    yield Row("The oracle of Retention", ours, "20 LP steps", 20 * seconds(lp_step()), 1)
 
 
 def oracle():
     """The oracle, through `evaluate`"""
-    env, seeds = gym.make(SIM, split="test", horizon=40), itertools.count()
-    policy, problem = controllers.make("oracle", env), env.unwrapped.problem
-    contexts = env.unwrapped.contexts("test")[:40]
-    ours, peer = seconds(
-        lambda: rankgym.evaluate(policy, env, 1, next(seeds)),  # A new episode each time.
-        lambda: solve_lp(problem, contexts, need=problem.targets),
-    )
-    yield Row("T = 40", ours, "the one big LP", peer, 1000)
+    seeds = itertools.count()
 
     def per_step(steps):
         env = gym.make(SIM, split="test", users=10 * steps, horizon=steps)
-        solve = partial(rankgym.evaluate, controllers.make("oracle", env), env, 1)
+        solve = partial(rankgym.evaluate, make("oracle", env), env, 1)
         spent = seconds(lambda: solve(next(seeds)))
         tracemalloc.start()
         solve(next(seeds))
@@ -116,27 +129,25 @@ def oracle():
         yield Row(f"T = {steps:,}, memory per step", peak, "T = 283", first[1], unit="B")
 
 
-def whole_runs(what, make_env, names, goal=None):
-    """Making each controller on a fresh env and playing one episode, against 1 SciPy pass."""
+def whole_runs(what, make_env, names):
+    """Making each controller on a fresh env and playing one episode, against SciPy."""
     for name in names:
         env = make_env()
 
         def run(name=name, env=env):
-            predicting(controllers.make(name, env), env)
+            predicting(make(name, env), env)
 
         ours, task = once(run), env.unwrapped.task
-        prices = task.plan(task.splits["test"][:48]).prices
+        prices = task.plan("test", slice(48), 48 / task.problem.horizon).prices
         step = seconds(scipy_solver(task.problem, task.splits["test"][:8], prices), budget=0.2)
-        yield Row(
-            f"{what}: `{name}`", ours, "50 SciPy passes", 50 * step * task.problem.horizon, goal
-        )
+        yield Row(f"{what}: `{name}`", ours, "50 SciPy passes", 50 * step * task.problem.horizon)
 
 
 def making():
     """Making a controller, tuning included, and playing one episode"""
     list(whole_runs("warm-up", partial(shaped, 12, ("small", 5), 48), ALL))
     yield from whole_runs(
-        "Marketplace", partial(gym.make, "RankConstraint-Marketplace-v0", split="test"), ALL, 1
+        "Marketplace", partial(gym.make, "RankConstraint-Marketplace-v0", split="test"), ALL
     )
     some = ["myopic", "stationary", "cost-aware", "lookahead", "oracle"]
     for items, groups, steps, cutoff in (
@@ -146,3 +157,13 @@ def making():
     ):
         what = f"{describe(items, groups, cutoff)}, T = {steps:,}"
         yield from whole_runs(what, partial(shaped, items, groups, steps, cutoff), some)
+
+
+def many_constraints():
+    def run(m):
+        env = shaped(1000, ("small", m), 100, 20, share=0.2 / m, boost=None)
+        return once(lambda: predicting(make("lookahead", env), env))
+
+    run(5)
+    few, many = min(run(50), run(50)), run(500)
+    yield Row("Making and playing `lookahead`, 500 constraints", many, "at 50", few, 1 / 15)

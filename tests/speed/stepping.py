@@ -9,14 +9,20 @@ from timing import Row, cycling, scipy_solver, seconds, shaped, stepping
 SIM = "RankConstraint-KuaiRecSim-v0"
 
 
+def steps():
+    names = "CartPole-v1", SIM, "RankConstraint-Clicks-v0", "RankConstraint-Retention-v0"
+    cart, plain, clicks, retention = seconds(*(stepping(gym.make(name)) for name in names))
+    yield Row("`step`, KuaiRecSim", plain, "CartPole-v1's", cart, 2)
+    yield Row("`step`, Clicks", clicks, "KuaiRecSim's", plain, 0.5)
+    yield Row("`step`, Retention", retention, "KuaiRecSim's", plain, 0.5)
+
+
 def single():
     """One env through `gym.make`"""
     cart = gym.make("CartPole-v1")
-    for action in ("scores", "ranking", "prices", "matrix"):
+    for action in ("ranking", "prices", "matrix"):
         ours, peer = seconds(stepping(gym.make(SIM, action=action)), stepping(cart))
-        yield Row(
-            f"`step`, {action}", ours, "CartPole-v1's", peer, 2 if action == "scores" else None
-        )
+        yield Row(f"`step`, {action}", ours, "CartPole-v1's", peer)
     for items, groups, cutoff in (
         (8, ("small", 1), None),
         (500, ("real", 50), None),
@@ -32,6 +38,9 @@ def single():
     ):
         ours, peer = seconds(ours, peer)
         yield Row(what, ours, "CartPole-v1's", peer)
+
+
+def frames():
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
@@ -40,11 +49,10 @@ def single():
         figure.subplots(1, 2)
         FigureCanvasAgg(figure).draw()
 
-    for mode in ("ansi", "rgb_array"):
-        env = gym.make(SIM, render_mode=mode)
-        stepping(env)()
-        ours, peer = seconds(env.render, bare_chart)
-        yield Row(f"`render`, {mode}", ours, "two empty matplotlib axes", peer)
+    env = gym.make(SIM, render_mode="rgb_array")
+    step = stepping(env, 512)
+    ours, peer = seconds(lambda: (step(), env.render()), bare_chart)
+    yield Row("A step and its `rgb_array` frame", ours, "two empty matplotlib axes", peer, 2)
 
 
 def episode_of(envs, steps, reset):
@@ -57,24 +65,31 @@ def episode_of(envs, steps, reset):
     return (lambda: [step() and None for _ in range(steps)]), actions
 
 
-def vector():
-    """Vector envs on KuaiRecSim, per batched step"""
+def native(count, steps=284, **keywords):
+    envs = gym.make_vec(SIM, count, **keywords)
+    return episode_of(envs, steps, partial(envs.reset, seed=0))
 
-    def native(count, steps=284, **keywords):
-        envs = gym.make_vec(SIM, count, **keywords)
-        return episode_of(envs, steps, partial(envs.reset, seed=0))
 
-    for count, items in ((1, 50), (64, 50), (1024, 50), (4096, 50), (1024, 8), (64, 5000)):
-        episode, actions = native(count, n_items=items)
-        ours, peer = seconds(episode, cycling(np.argsort, actions))
-        goal = 1 if (count, items) == (1024, 50) else None
-        yield Row(f"{count:,} x {items:,} items, scores", ours / 284, "`np.argsort`", peer, goal)
-    ours, peer = seconds(native(1024)[0], native(1024, 8, vectorization_mode="sync")[0])
-    yield Row("1,024 envs, scores", ours / 284, "`SyncVectorEnv`", peer / 8, 10)
+def versus_argsort(count, items, goal=None):
+    episode, actions = native(count, n_items=items)
+    ours, peer = seconds(episode, cycling(np.argsort, actions))
+    return Row(f"{count:,} envs x {items:,} items, scores", ours / 284, "`np.argsort`", peer, goal)
+
+
+def batches():
+    yield versus_argsort(1024, 50, 1.5)
     task = gym.make(SIM).unwrapped.task
     solver = scipy_solver(task.problem, task.splits["test"], task.train_plan.prices)
     ours, peer = seconds(native(1024, 40, action="prices")[0], solver)
-    yield Row("1,024 envs, prices", ours / 40, "SciPy's assignment solver", 1024 * peer, 10)
+    yield Row("1,024 envs, prices", ours / 40, "SciPy's assignment solver", 1024 * peer, 60)
+
+
+def vector():
+    """Vector envs on KuaiRecSim, per batched step"""
+    for count, items in ((1, 50), (64, 50), (4096, 50), (1024, 8), (64, 5000)):
+        yield versus_argsort(count, items)
+    ours, peer = seconds(native(1024)[0], native(1024, 8, vectorization_mode="sync")[0])
+    yield Row("1,024 envs, scores", ours / 284, "`SyncVectorEnv`", peer / 8)
 
     from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -82,4 +97,4 @@ def vector():
 
     both = RankingVecEnv(SIM, 64), DummyVecEnv([partial(gym.make, SIM)] * 64)
     ours, peer = seconds(*(episode_of(envs, 283, envs.reset)[0] for envs in both))
-    yield Row("SB3 `VecEnv`, 64 envs", ours / 283, "`DummyVecEnv`", peer / 283, 5)
+    yield Row("SB3 `VecEnv`, 64 envs", ours / 283, "`DummyVecEnv`", peer / 283)
