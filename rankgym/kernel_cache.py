@@ -85,11 +85,17 @@ def spelled(kind: Any) -> str:
     return str(kind)
 
 
+def check_writable() -> Path:
+    """The folder of compiled kernels. Raises `OSError` if none can be kept there."""
+    _FOLDER.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=_FOLDER).close()
+    return _FOLDER
+
+
 @cache
 def _explain_the_pause() -> None:
     try:
-        _FOLDER.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=_FOLDER).close()
+        check_writable()
         later = "later runs skip this"
     except OSError:
         later = "set NUMBA_CACHE_DIR to keep the result"

@@ -52,7 +52,7 @@ def test_it_runs_where_no_cache_can_be_written():
 
 
 def test_damaged_and_swapped_files_are_compiled_again():
-    kinds = "f8", "f4", "i8"  # Each has a file for the helper, and one for the way in to it.
+    kinds = "f8", "f4", "i8", "i4", "i2", "i1"
     run("cache", kinds)
     files = sorted(Path("cache").rglob("*.nbc"))
     whole = [file.read_bytes() for file in files]
@@ -138,3 +138,22 @@ def test_kernels_see_each_kind_of_field_of_a_record_and_of_its_copy():
         assert not inner.flags.any()
         assert read_and_write(each) == ((-0.1, 3), (-0.1, 3), -(2**62), 16, 6)
         assert each.inner.flags.tolist() == [False, True]
+
+
+def test_after_compiling_ahead_other_tasks_need_no_further_kernel():
+    program = """
+import gymnasium as gym, rankgym
+from rankgym import kernel_cache
+from rankgym.cli import rankgym as command
+
+command.main(["compile"], standalone_mode=False)
+kernel_cache._KernelFiles.load_overload = lambda kernel, *_: print("needs", kernel.name)
+for name in ("EarlyLate", "Retention"):
+    env = gym.make(f"RankConstraint-{name}-v0", split="test")
+    env.reset()
+    env.step(env.action_space.sample())
+    rankgym.evaluate(rankgym.controllers.make("myopic", env), env, episodes=1)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("The compiled solvers are in ") and "needs" not in done.stdout
