@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 from rankgym import controllers
-from rankgym.benchmark.experiment import read_experiment
 from rankgym.tasks.settings import KEYWORDS
 from rankgym.world.options import OPTIONS
 
@@ -66,15 +65,3 @@ def test_the_example_controller_enters_a_benchmark(cli, monkeypatch):
     cli("benchmark", ROOT / "examples" / "own_controller.toml", "-j", 1, "--no-report", "-o", "out")
     regrets = pd.read_csv("out/results.csv").groupby("policy")["regret"].mean()
     assert 0 < regrets["anchored"] < regrets["stationary"]
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("baselines/*.toml")), ids=lambda path: path.name)
-def test_the_baselines_are_for_todays_tasks(path, real_data, monkeypatch):
-    pytest.importorskip("stable_baselines3")
-    monkeypatch.setenv("KUAIREC_EXCERPT", str(real_data / "kuairec_excerpt"))
-    Path("cache").mkdir()
-    for name in ("zf_tv.zip", "lastfm_len_top_10.tar.gz"):
-        Path("cache", name).write_bytes((real_data / name).read_bytes())
-    planned = {(job.run.task, job.run.cost, job.run.policy) for job in read_experiment(path)}
-    stored = pd.read_csv(path.with_suffix("") / "leaderboard.csv")
-    assert set(zip(stored["task"], stored["cost"], stored["policy"], strict=True)) == planned

@@ -9,22 +9,23 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import pandas as pd
 
 from rankgym.benchmark.code import loaded_modules, rankgym_hash
+from rankgym.benchmark.counting import counted_env
 from rankgym.benchmark.experiment import Run
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.evaluation.episodes import dev_scores, seeded_episodes
 from rankgym.evaluation.held_out import without_dev
 from rankgym.evaluation.playing import roll_out, seconds_per_decision
-from rankgym.evaluation.policies import build_policy, describe, gets_dev_env
-from rankgym.evaluation.tables import affordable_traces, episode_table, mean_progress
+from rankgym.evaluation.policies import Made, describe, gets_dev_env, make_policy
+from rankgym.evaluation.tables import affordable_traces, episode_table, group_table, mean_progress
 from rankgym.evaluation.twins import twin_table
 from rankgym.policies.controller import Controller
 from rankgym.recipes import ALGORITHMS
 from rankgym.tasks.task import Task
 from rankgym.world.episodes import distinct_episodes
+from rankgym.world.options import Options
 
 # SB3 seeds global generators, so two runs must not share a process at once.
 _ONE_AT_A_TIME = threading.Lock()
@@ -53,29 +54,21 @@ def execute(run: Run, task: Task, pickled_policy: bytes) -> Outcome:
             return Outcome(run, error=traceback.format_exc())
 
 
-class _CountSteps(gym.Wrapper):
-    steps = 0
-
-    def step(self, action: Any) -> Any:
-        self.steps += 1
-        return self.env.step(action)
-
-
 def _execute(run: Run, task: Task, found: Any) -> Outcome:
-    train_env = _CountSteps(RankingConstraintEnv(task=task, **run.options))
-    options = train_env.env.options  # type: ignore[attr-defined]
+    train_env, settings = counted_env(task, run.options, found, run.settings)
     env = RankingConstraintEnv(task=task, **(run.options | {"split": "test", "resample": False}))
     outcome, started = Outcome(run), time.perf_counter()
     if run.kind in ALGORITHMS:
         from rankgym.agents import train
 
-        policy = train(env, run.kind, seed=run.seed, show_progress=False, **run.settings)
+        made = Made(train(env, run.kind, seed=run.seed, show_progress=False, **settings))
         with tempfile.TemporaryDirectory() as folder:
-            policy.save(folder)
+            made.policy.save(folder)
             outcome.agent_files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
     else:
-        policy = build_policy(found, env, run.seed, run.settings, train_env)
-    seconds_to_make = time.perf_counter() - started
+        made = make_policy(found, env, run.seed, settings, train_env)
+    policy, seconds_to_make = made.policy, time.perf_counter() - started
+    curve = _learning_curve(made)
 
     episodes = seeded_episodes(
         env, distinct_episodes(task, "test", False, run.episodes), run.episode_seed
@@ -85,22 +78,50 @@ def _execute(run: Run, task: Task, found: Any) -> Outcome:
     table = table.join(twin_table(policy, env, episodes, run.episode_seed))
     if "period" in table:
         table["period"] = table["period"].map(pd.Timestamp.isoformat)
-    about = describe(policy, options)
-    about["training_steps"] = max(about["training_steps"], train_env.steps)
-    curve = getattr(policy, "curve", None)
+    about = describe(policy, Options(**run.options))
+    about["training_steps"] = max(about["training_steps"] or 0, train_env.steps) or None
+    if made.kept_step is not None:
+        about["kept_step"] = int(made.kept_step)
     outcome.result = {
         "run": asdict(run),
         "about": about,
+        "task": _about_task(task),
         "episodes": table.to_dict("list"),
+        "groups": group_table(task, "test", episodes, played).to_dict("list"),
         "progress": mean_progress(task, "test", episodes, played),
         "dev_regret": _dev_regret(run, found, policy, env),
-        "learning_curve": curve.to_dict("list") if isinstance(curve, pd.DataFrame) else None,
+        "learning_curve": curve,
         "seconds_to_make": seconds_to_make,
         "seconds_per_decision": seconds_per_decision(policy, env),
     }
     if run.imports_dynamically:
         outcome.result["modules"] = loaded_modules()
     return outcome
+
+
+def _learning_curve(made: Made) -> dict[str, list[float]] | None:
+    """The curve that the factory returned, or else the policy's own, if it has a usable one."""
+    given = getattr(made.policy, "curve", None) if made.curve is None else made.curve
+    try:
+        curve = pd.DataFrame(given)[["steps", "regret"]].astype(float)
+    except (KeyError, TypeError, ValueError) as error:
+        if made.curve is None:
+            return None
+        raise ValueError("a learning curve is a table of numbers: steps and regret") from error
+    return curve.to_dict("list") if len(curve) else None
+
+
+def _about_task(task: Task) -> dict[str, Any]:
+    """What a report says of a task, and needs to label its axes."""
+    problem = task.problem
+    return {
+        "items": problem.n_items,
+        "horizon": problem.horizon,
+        "period": problem.calendar.period if problem.calendar else None,
+        "season": problem.season,
+        "clicks": problem.clicks,
+        "notes": list(task.notes),
+    }
 
 
 def _dev_regret(run: Run, found: Any, policy: Any, env: RankingConstraintEnv) -> float | None:

@@ -10,13 +10,16 @@ from typing import Any
 
 from rankgym import __version__
 from rankgym.benchmark.code import code_of, rankgym_hash
-from rankgym.catalog import DEFAULT_TASK
+from rankgym.benchmark.counting import vector_settings
+from rankgym.benchmark.suites import read_suite
+from rankgym.catalog import DEFAULT_TASK, env_id, find_task
 from rankgym.checks import check_count, check_known, check_number, listing
-from rankgym.evaluation.policies import find_policy, is_controller_class
+from rankgym.envs.single import RankingConstraintEnv
+from rankgym.evaluation.policies import find_policy, is_controller_class, settings_of
 from rankgym.extras import require
 from rankgym.recipes import ALGORITHMS, Recipe
 from rankgym.tasks.build import build_task
-from rankgym.tasks.settings import anchor_paths, read_toml
+from rankgym.tasks.settings import anchor_paths, expand, read_toml
 from rankgym.tasks.task import Task
 from rankgym.world.options import OPTIONS, Options
 
@@ -47,6 +50,7 @@ class Run:
     data_hash: str  # of the contexts and the problem
     code_hash: str  # of the user's modules or agent
     imports_dynamically: bool  # so that the run must note the modules that it loads
+    task_id: str = ""  # with its version, of the named task that the task is or was made from
     rankgym_hash: str = field(default_factory=rankgym_hash)
     version: str = __version__
 
@@ -74,7 +78,13 @@ def is_experiment(path: Path) -> bool:
 
 
 def read_experiment(path: Path) -> list[Job]:
-    return _jobs(_DEFAULTS | read_toml(path), path)
+    """A `suite` in the file brings its settings, and its tasks before the file's own."""
+    own = read_toml(path)
+    if "suite" not in own:
+        return _jobs(_DEFAULTS | own, path)
+    suite = read_suite(own.pop("suite"))
+    tasks = suite["tasks"] + (_listed(own["tasks"]) if "tasks" in own else [])
+    return _jobs(_DEFAULTS | suite | own | {"tasks": tasks}, path)
 
 
 def default_experiment(task: dict[str, Any]) -> list[Job]:
@@ -108,7 +118,8 @@ def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
         check_known(f"task for {name}:", chosen, task_names)
         costs = _listed(entry.pop("costs", experiment["costs"]))
         seeds = _seeds(entry.pop("seeds", experiment["seeds"]))
-        policy, settings, options = _resolve(kind, entry, experiment["action"], path.parent)
+        played = [task for task in tasks if task.name in chosen]
+        policy, settings, options = _resolve(kind, entry, experiment["action"], path.parent, played)
         sizes = experiment["episodes"], experiment["episode_seed"]
         code = code_of(kind, policy, path.parent)
         made_of = code.digest(), code.is_dynamic
@@ -119,10 +130,16 @@ def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
                     priced[task.name, cost] = task if cost is None else task.with_cost(cost)
                 task = priced[task.name, cost]
                 identity = task.name, task.cost_label, name, seed, kind, settings, options
-                run = Run(*identity, *sizes, task.digest, *made_of)
-                jobs.append(Job(run, task, policy, sources[task_names.index(task.name)]))
+                source = sources[task_names.index(task.name)]
+                run = Run(*identity, *sizes, task.digest, *made_of, _task_id(source))
+                jobs.append(Job(run, task, policy, source))
     _check_distinct("runs", [str(job.run) for job in jobs])
     return sorted(jobs, key=lambda job: list(priced.values()).index(job.task))
+
+
+def _task_id(keywords: dict[str, Any]) -> str:
+    named = expand(keywords).get("task")
+    return env_id(find_task(named)) if named else ""
 
 
 def _entries(experiment: dict[str, Any], plural: str, singular: str) -> list[dict[str, Any]]:
@@ -153,7 +170,7 @@ def _check_distinct(plural: str, names: list[str]) -> None:
 
 
 def _resolve(
-    kind: str, entry: dict[str, Any], action: str, folder: Path
+    kind: str, entry: dict[str, Any], action: str, folder: Path, tasks: list[Task]
 ) -> tuple[Any, dict[str, Any], dict[str, Any]]:
     """The policy, its settings with the defaults written out, and its env's options."""
     if kind in ALGORITHMS:
@@ -168,5 +185,8 @@ def _resolve(
     Options(**options)
     policy = find_policy(kind, folder)
     if is_controller_class(policy):
-        check_known(f"setting of {kind}:", entry, policy.defaults)
+        for task in tasks:
+            known = settings_of(policy, RankingConstraintEnv(task=task), entry)
+            check_known(f"setting of {kind}:", entry, known)
+    vector_settings(policy, entry)
     return policy, entry, options

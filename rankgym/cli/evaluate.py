@@ -70,7 +70,7 @@ def evaluate(
     from rankgym.checks import check_known
     from rankgym.envs.single import RankingConstraintEnv
     from rankgym.evaluation.comparison import choose_on_dev, compare, deployable
-    from rankgym.evaluation.policies import default_policies, find_policy
+    from rankgym.evaluation.policies import default_policies, find_policy, settings_of
     from rankgym.evaluation.summary import share_text
     from rankgym.report.tables import write_table
 
@@ -88,7 +88,7 @@ def evaluate(
     check_known(
         "--param",
         settings,
-        {key for each in found.values() for key in getattr(each, "defaults", ())},
+        {key for each in found.values() for key in settings_of(each, env, settings)},
     )
     if save:
         deployable(found)

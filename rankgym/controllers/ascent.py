@@ -1,6 +1,6 @@
 """What the paper's three price controllers share: prices that step up a gradient."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -28,12 +28,16 @@ class PriceAscent(TunedSideBySide):
         optimizer: "sgd" or "adam".
         lr: The size of a step.
         momentum: Adam's beta1.
+        start: The prices at a period's first request. "zero" is the paper's choice; "clearing"
+            takes those at which the train split would just meet its targets.
     """
 
-    defaults = {"optimizer": None, "lr": None, "momentum": None}
+    defaults = {"optimizer": None, "lr": None, "momentum": None, "start": "zero"}
+    has_forecast: ClassVar[bool] = False
 
     def check_params(self) -> None:
         check_choice("optimizer", self.params["optimizer"], (None, "sgd", "adam"))
+        check_choice("start", self.params["start"], ("zero", "clearing"))
         check_number("lr", self.params["lr"])
         check_number("momentum", self.params["momentum"], below=1)
         if self.params["optimizer"] == "sgd" and self.params["momentum"]:
@@ -43,7 +47,10 @@ class PriceAscent(TunedSideBySide):
         # Impact is on the scores' scale, so Adam's epsilon must be too.
         epsilon = _EPSILON * (task.score_scales[0] if self.problem.impact else 1.0)
         amounts = self.problem.rules.amounts.copy()
-        return {"to_come": self.forecasts(task), "planned_for": amounts, "epsilon": epsilon}
+        learned = {"to_come": self.forecasts(task), "planned_for": amounts, "epsilon": epsilon}
+        if self.params["start"] == "clearing":
+            learned["first_prices"] = task.train_plan.prices.copy()
+        return learned
 
     def forecasts(self, task: Task) -> np.ndarray:
         """`(S + 1, B, m)`: the exposure to come from each of S equal shares of a period on.
@@ -56,6 +63,8 @@ class PriceAscent(TunedSideBySide):
         m = self.problem.n_constraints
         for name, shape in (("to_come", (None, None, m)), ("planned_for", (m,))):
             self.learned[name] = check_array(name, self.learned[name], shape)
+        if self.params["start"] == "clearing":
+            check_array("first_prices", self.learned["first_prices"], (m,))
         check_array("epsilon", self.learned["epsilon"], ())
         if not self.learned["to_come"].size:
             raise ValueError("the forecast is empty")
@@ -63,8 +72,9 @@ class PriceAscent(TunedSideBySide):
     def candidates(self, task: Task) -> list[Params]:
         price = min(task.price_unit.max(), self.problem.cost.max()) or 1.0
         gain = price * task.gain_unit / task.price_unit.max()
-        cumulative = len(self.learned["to_come"]) > 1
-        slowest = 1e-2 * min(gain / self.problem.horizon if cumulative else gain, 0.1 * gain)
+        # With a forecast, the gradient is about a whole period and not about one request.
+        requests = self.problem.horizon if self.has_forecast else 1
+        slowest = 1e-2 * min(gain / requests, 0.1 * gain)
         sgd = [("sgd", lr, 0.0) for lr in log_grid(slowest, 3e2 * gain)]
         adam = [
             ("adam", lr, beta) for beta in _MOMENTA for lr in log_grid(1e-3 * price, 1e2 * price)
@@ -79,7 +89,10 @@ class PriceAscent(TunedSideBySide):
         _, forecasts, m = self.learned["to_come"].shape
         epsilon = float(self.learned["epsilon"]) if self.params["optimizer"] == "adam" else 0.0
         settings = epsilon, self.params["lr"], self.params["momentum"]
-        return np.concatenate([np.zeros(3 * forecasts * m + m + 1), settings], dtype=float)
+        states = np.zeros((forecasts, m, 3))
+        if self.params["start"] == "clearing":
+            states[:, :, 0] = self.learned["first_prices"]
+        return np.concatenate([states.ravel(), np.zeros(m + 1), settings], dtype=float)
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Prices:
         prices = np.empty(situation.targets.shape)
@@ -143,4 +156,4 @@ def _ascend(
             total = 0.0
             for forecast in range(forecasts):
                 total += states[forecast, j, 0]
-            prices[row, j] = total / forecasts
+            prices[row, j] = min(total / forecasts, cost[row, j])

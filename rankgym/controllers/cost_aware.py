@@ -7,12 +7,14 @@ import numpy as np
 from rankgym.checks import check_count
 from rankgym.controllers.predictive import Predictive, count_slots, net_by_slot, to_come
 from rankgym.limits import check_limit
+from rankgym.policies.controller import Params
 from rankgym.progress import progress
 from rankgym.solvers.lists import select
 from rankgym.tasks.task import Task
 
 # The plan's certified gap, as a share of its utility: looser past so many forecasts x constraints.
 _GAP, _GAP_IF_LARGE, _LARGE = 1e-6, 1e-3, 100
+_COUNTS, _COUNTS_IF_LONG = (5, 20, 50), (5, 20)
 _JOINT_CELLS = 3_000_000  # requests x constraints
 
 
@@ -20,10 +22,11 @@ class CostAware(Predictive):
     """Plans for several sequences of training requests at once, and keeps prices for each.
 
     Args:
-        forecasts: How many sequences to draw. The other settings are `PriceAscent`'s.
+        forecasts: How many sequences to draw; tuned on dev, up to 50, if it is left out. The other
+            settings are `PriceAscent`'s.
     """
 
-    defaults = {**Predictive.defaults, "forecasts": 20}
+    defaults = {**Predictive.defaults, "forecasts": None}
 
     @property
     def plan_gap(self) -> float:
@@ -32,9 +35,18 @@ class CostAware(Predictive):
 
     def check_params(self) -> None:
         super().check_params()
-        check_count("forecasts", self.params["forecasts"])
-        size = self.params["forecasts"] * max(self.problem.horizon, self.problem.n_constraints)
+        count = self.params["forecasts"]
+        count = min(_COUNTS) if count is None else count
+        check_count("forecasts", count)
+        size = count * max(self.problem.horizon, self.problem.n_constraints)
         check_limit("cells", size, "forecasts x steps, or x constraints")
+
+    def adapter_candidates(self, task: Task) -> list[list[Params]]:
+        """Each count needs a plan of its own, so it too is tuned apart from the step's size."""
+        counts: tuple[int, ...] = _COUNTS_IF_LONG if task.is_long else _COUNTS
+        if task.temporal and task.periods("train") == 1:
+            counts = (1,)
+        return [*super().adapter_candidates(task), [{"forecasts": count} for count in counts]]
 
     def check_learned(self) -> None:
         super().check_learned()
@@ -74,9 +86,8 @@ class CostAware(Predictive):
         drawn, sequences = np.unique(rows, return_inverse=True)
         slots = np.arange(problem.horizon) * n_slots // problem.horizon
         if len(drawn) * problem.n_constraints > _JOINT_CELLS:
-            self._gap = float(
-                "inf"
-            )  # The sequences follow the train plan, with no bound on the loss.
+            # The sequences follow the train plan, with no bound on the loss.
+            self._gap = float("inf")
             return np.array([pooled.of(each).outcome(slots, n_slots)[1] for each in rows])
         lists = select(task.lists("train"), drawn)
         case = problem.rules, lists, sequences, problem.rules.amounts, problem.rules.cost

@@ -24,6 +24,12 @@ def from_format_1(cls: Any, stored: Stored) -> Stored:
     return stored._replace(learned=learned, extras=extras, format=FORMAT)
 
 
+def with_later_settings(cls: Any, stored: Stored) -> Stored:
+    """A file that is older than a setting gets the value at which it behaved."""
+    later = {"start": "zero"} if issubclass(cls, PriceAscent) else {}
+    return stored._replace(params=later | stored.params)
+
+
 def _ascent_learned(stored: Stored, predicts: bool) -> dict[str, Any]:
     """Format 1 held `goals[t]`: the targets less the forecast after step t."""
     targets, steps = stored.problem.targets, stored.problem.horizon if predicts else 1

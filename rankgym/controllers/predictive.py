@@ -12,6 +12,8 @@ _CLOCK_SLOTS, _TABLE_CELLS = 96, 4_000_000
 class Predictive(PriceAscent):
     """Forecasts by the best plan for the training requests. Its settings are `PriceAscent`'s."""
 
+    has_forecast = True
+
     def forecasts(self, task: Task) -> np.ndarray:
         n_slots = count_slots(task, 1) if task.temporal else 1
         exposure = net_by_slot(task, task.train_plan, slice(None), n_slots)

@@ -11,7 +11,7 @@ from rankgym.envs.single import RankingConstraintEnv
 from rankgym.evaluation.episodes import dev_scores, seeded_episodes
 from rankgym.evaluation.held_out import build_held_out, without_dev
 from rankgym.evaluation.playing import roll_out
-from rankgym.evaluation.policies import build_policy, describe
+from rankgym.evaluation.policies import build_policy, describe, settings_of
 from rankgym.evaluation.tables import episode_table, group_table, running_exposure
 from rankgym.evaluation.twins import twin_table
 from rankgym.policies.hindsight import Hindsight
@@ -49,7 +49,7 @@ def compare(
     )
     policies, tables, groups, gathered, prices = {}, [], [], {}, {}
     for name, source in progress(found.items(), "scoring", "policy"):
-        policies[name] = policy = build_held_out(source, env, seed, _known(source, settings))
+        policies[name] = policy = build_held_out(source, env, seed, _known(source, env, settings))
         played = roll_out(policy, env, drawn, seed, traced=1)
         about = {"task": task.name, "cost": task.cost_label, "policy": name, "seed": seed}
         origin = {"split": split, "data_hash": task.digest, "version": __version__}
@@ -95,12 +95,12 @@ def choose_on_dev(
     for name, source in progress(deployable(found).items(), "choosing on dev", "policy"):
         controller = comparison.policies[name]
         if env.options.split != "test":
-            controller = build_policy(source, test, seed, _known(source, settings))
+            controller = build_policy(source, test, seed, _known(source, env, settings))
         choices.append(
             Choice(name, controller, dev_scores(without_dev(controller, env, seed), env))
         )
     return max(choices, key=lambda choice: choice.dev["objective"])
 
 
-def _known(source: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    return {key: settings[key] for key in settings if key in getattr(source, "defaults", ())}
+def _known(source: Any, env: RankingConstraintEnv, settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: settings[key] for key in settings_of(source, env, settings) if key in settings}

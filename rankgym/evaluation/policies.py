@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rankgym import controllers
 from rankgym.checks import check_known
@@ -15,7 +15,15 @@ from rankgym.controllers.oracle import Oracle
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.world.options import Options
 
-_AIDS = ("reward", "pacing", "residual", "price_scale", "resample")
+_AIDS = ("reward", "observation", "pacing", "residual", "price_scale", "resample")
+
+
+class Made(NamedTuple):
+    """A policy, with what its factory may hand back beside it."""
+
+    policy: Any
+    curve: Any = None  # a table of `steps`, and of the `regret` on dev after so many
+    kept_step: int | None = None  # of the checkpoint that the policy is
 
 
 def default_policies(env: RankingConstraintEnv) -> list[str]:
@@ -49,14 +57,33 @@ def find_policy(name: str, folder: Path) -> Any:
         raise ValueError(f"could not load the policy {name}: {error}") from error
 
 
-def build_policy(
+def build_policy(found: Any, env: RankingConstraintEnv, seed: int, settings: dict[str, Any]) -> Any:
+    """Turn what `find_policy` found into a policy for `env`."""
+    return make_policy(found, env, seed, settings).policy
+
+
+def make_policy(
     found: Any,
     env: RankingConstraintEnv,
     seed: int,
     settings: dict[str, Any],
     train_env: Any = None,
+) -> Made:
+    """`build_policy`, with all that a factory returned. It gets `train_env`, if that is given."""
+    result = _call(found, env, seed, settings, train_env)
+    if type(result) is not tuple:
+        return Made(result)
+    if not 1 <= len(result) <= len(Made._fields):
+        raise ValueError(
+            "a factory returns a policy, (policy, curve) or (policy, curve, kept_step)"
+        )
+    return Made(*result)
+
+
+def _call(
+    found: Any, env: RankingConstraintEnv, seed: int, settings: dict[str, Any], train_env: Any
 ) -> Any:
-    """Turn what `find_policy` found into a policy for `env`, going by how it can be called."""
+    """Goes by how `found` can be called."""
     if hasattr(found, "predict") and not isinstance(found, type):
         check_known("setting for a finished policy:", settings, ())
         return found
@@ -65,7 +92,7 @@ def build_policy(
     parameters = inspect.signature(found).parameters
     required = _required(found, settings)
     if gets_dev_env(found, settings):
-        train_env = train_env or env.variant(split="train")
+        train_env = env.variant(split="train") if train_env is None else train_env
         return found(train_env, env.variant(split="dev", resample=False), seed, **settings)
     if required[:1] == ["env"] or (isinstance(found, type) and required):
         # A function may train on the env that it gets. A controller learns from its task.
@@ -82,11 +109,11 @@ def gets_dev_env(found: Any, settings: dict[str, Any]) -> bool:
 
 
 def describe(policy: Any, options: Options) -> dict[str, Any]:
-    """What a reader needs to compare like with like."""
-    params = getattr(policy, "params", None)
+    """What a reader needs to compare like with like. What we cannot know is None."""
+    params, kept_step = getattr(policy, "params", None), None
     if is_agent(policy):
         action, aids = policy.params["options"]["action"], policy.params["aids"]
-        steps, params = policy.params["steps"], {"best_at": policy.params["best_at"]}
+        steps, kept_step, params = policy.params["steps"], policy.params["best_at"], None
     else:
         action, steps = options.action, getattr(policy, "num_timesteps", 0)
         used = [aid for aid in _AIDS if getattr(options, aid) != getattr(Options, aid)]
@@ -97,10 +124,20 @@ def describe(policy: Any, options: Options) -> dict[str, Any]:
     return {
         "action": action,
         "aids": ", ".join(aids) or "none",
-        "training_steps": int(steps),
+        "training_steps": int(steps) or None,
+        "kept_step": kept_step,
         "params": shown,
         "is_oracle": isinstance(policy, Oracle),
     }
+
+
+def settings_of(found: Any, env: RankingConstraintEnv, given: dict[str, Any]) -> list[str]:
+    """The settings that a controller takes on this `env`: clicks and seasons bring more."""
+    if not is_controller_class(found):
+        return list(getattr(found, "defaults", ()))
+    unfitted = found.__new__(found)
+    unfitted.problem = env.problem
+    return list(unfitted.defaults_for(env, given))
 
 
 def is_agent(policy: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rankgym.checks import check_array
 from rankgym.controllers import REGISTRY
-from rankgym.controllers.migrations import from_format_1
+from rankgym.controllers.migrations import from_format_1, with_later_settings
 from rankgym.live.books import Books
 from rankgym.live.ranker import LiveRanker
 from rankgym.policies.files import Stored, kind_of, read_controller
@@ -32,6 +32,7 @@ def load_controller(path: str | os.PathLike[str]) -> LiveRanker:
             f"{path} holds a {stored.kind}; call controllers.register for that class first"
         )
     try:
+        stored = with_later_settings(classes[stored.kind], stored)
         if stored.format == 1:
             stored = from_format_1(classes[stored.kind], stored)
         return _ranker(classes[stored.kind], stored)

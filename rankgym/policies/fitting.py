@@ -27,12 +27,15 @@ def fit(blank: Any, task: Task, options: Options, seed: int) -> Any:
     if any(value is None for value in start.values()):
         own = learner.before_tuning(start).candidates(task.without_truth)
         rounds = [own, *rounds, own] if rounds else [own]
-    best = start
+    best, winners = start, dict[tuple[str, ...], Params]()
     for grid in rounds:
         distinct = {_fingerprint(left_open(each)): best | left_open(each) for each in grid}
-        runners = [learner.fitted(params) for params in distinct.values()]
-        heat = side_by_side if runners[0].shares_a_batch_with(runners) else one_by_one
-        best = runners[race(runners, task, options, heat, seed)].params
+        field = tuple(map(_fingerprint, distinct.values()))
+        if field not in winners:  # Else nothing has changed since this very race was run.
+            runners = [learner.fitted(params) for params in distinct.values()]
+            heat = side_by_side if runners[0].shares_a_batch_with(runners) else one_by_one
+            winners[field] = runners[race(runners, task, options, heat, seed)].params
+        best = winners[field]
     return learner.fitted(best)
 
 

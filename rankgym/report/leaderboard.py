@@ -60,7 +60,7 @@ def readable(board: pd.DataFrame) -> pd.DataFrame:
             else spread(row, "behind"),
             "targets met": share_text(row["targets_met"]),
             "us per decision": _number(1e6 * row["seconds_per_decision"]),
-            "training steps": f"{row['training_steps']:,.0f}",
+            "training steps": _number(row["training_steps"] or math.nan),
             "seeds": str(row["seeds"]),
             "episodes": str(row["distinct_episodes"]),
         }

@@ -62,7 +62,7 @@ def _evaluation(path: Path) -> pd.DataFrame:
     if absent := [column for column in _NEEDED if column not in table]:
         raise ValueError(f"{path} is not a table from evaluate: it lacks {listing(absent)}")
     unknown = {"task": "task", "cost": "?", "policy": path.stem, "seed": 0, "data_hash": ""}
-    unknown |= {"action": "?", "aids": "?", "training_steps": 0, "params": "", "split": None}
+    unknown |= {"action": "?", "aids": "?", "training_steps": None, "params": "", "split": None}
     table = table.assign(**{name: value for name, value in unknown.items() if name not in table})
     if "is_oracle" not in table:
         table["is_oracle"] = table["policy"].isin(_likely_oracles(table))

@@ -1,0 +1,79 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import splits
+
+METHODS = """
+def natural(observation):
+    return observation[:6]
+
+def stepper(train_env, dev_env, seed):
+    train_env.reset()
+    for _ in range(3):
+        actions = train_env.action_space.sample()
+        train_env.step(actions if actions.ndim == 2 else actions[None].repeat(4, axis=0))
+    return natural, {"steps": [4, 12], "regret": [2.0, 3.0]}, 4
+
+def own_envs(train_env, dev_env, seed, num_envs):
+    assert num_envs == 4 and not hasattr(train_env, "num_envs")
+    return natural
+
+def curious(train_env, dev_env, seed):
+    for env in (train_env, dev_env):
+        assert env.unwrapped.options.reward == "regret"
+        assert isinstance(env.reset()[0], dict)
+    return lambda observation: observation["relevance"]
+
+def sloppy(train_env, dev_env, seed):
+    return natural, {"steps": [1], "reward": [2]}
+"""
+
+
+@pytest.fixture
+def run(cli, monkeypatch):
+    np.savez("data.npz", **splits())
+    Path("methods.py").write_text(METHODS)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(policy, task='{data="data.npz", groups=[[1, 2], [2, 3]], boost=1.3}'):
+        Path("study.toml").write_text(f"tasks = [{task}]\nepisodes = 2\npolicies = [{policy}]")
+        code, _, output = cli("benchmark", "study.toml", "--no-report", "-j", 1)
+        files = list(Path("runs/study/runs").glob("*.json"))
+        return output if code else json.loads(files[0].read_text())
+
+    yield run
+    sys.modules.pop("methods", None)
+
+
+@pytest.mark.parametrize("vector", ["gymnasium", "sb3"])
+def test_a_vector_envs_steps_are_counted_and_the_curve_is_kept(run, vector):
+    if vector == "sb3":
+        pytest.importorskip("stable_baselines3")
+    result = run(f'{{policy="methods:stepper", num_envs=4, vector="{vector}"}}')
+    assert (result["about"]["training_steps"], result["about"]["kept_step"]) == (12, 4)
+    assert result["learning_curve"] == {"steps": [4, 12], "regret": [2, 3]}
+
+
+def test_a_factorys_own_num_envs_stays_its_own_and_unseen_steps_stay_unknown(run):
+    result = run('{policy="methods:own_envs", num_envs=4}')
+    assert (result["about"]["training_steps"], result["run"]["task_id"]) == (None, "")
+
+
+def test_the_observation_and_the_reward_reach_both_envs(run):
+    result = run('{policy="methods:curious", observation="dict", reward="regret"}')
+    assert result["about"]["aids"] == "reward=regret, observation=dict"
+
+
+def test_a_curve_without_regret_is_refused(run):
+    assert "steps and regret" in run('"methods:sloppy"')
+
+
+def test_the_correction_is_a_setting_where_there_are_clicks(run):
+    policy = '{policy="unconstrained", correction=true, prior=4, optimism=0}'
+    assert "correction" in run(policy)
+    result = run(policy, '"Clicks"')
+    assert "correction=True" in result["about"]["params"]
+    assert result["run"]["task_id"] == "RankConstraint-Clicks-v0"
