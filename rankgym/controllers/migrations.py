@@ -6,6 +6,9 @@ import numpy as np
 
 from rankgym.checks import check_array
 from rankgym.controllers.ascent import PriceAscent
+from rankgym.controllers.fixed_price import FixedPrice
+from rankgym.controllers.lookahead import Lookahead
+from rankgym.controllers.lookahead.format_1 import migrated_forecast, migrated_memory
 from rankgym.controllers.predictive import Predictive
 from rankgym.controllers.proportional import Proportional
 from rankgym.policies.files import FORMAT, Stored
@@ -18,6 +21,12 @@ def from_format_1(cls: Any, stored: Stored) -> Stored:
         learned = _ascent_learned(stored, issubclass(cls, Predictive))
         if extras:
             extras["state"] = _ascent_memory(stored)
+    elif issubclass(cls, Lookahead):
+        learned = migrated_forecast(stored)
+        if extras:
+            extras["state"] = migrated_memory(stored)
+    elif issubclass(cls, FixedPrice):
+        learned = {"prices": np.asarray(learned["prices"])[None]}  # One turn.
     elif issubclass(cls, Proportional) and extras:
         m = stored.problem.n_constraints  # The gain came after the last prices.
         extras["state"] = check_array("the memory", extras["state"], (1, m + 1))[:, m:]

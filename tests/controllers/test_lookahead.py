@@ -2,12 +2,16 @@ import itertools
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import truth
 from helpers import small_env, splits
 
 import rankgym
 from rankgym import controllers
+from rankgym.controllers.fixed_price import clearing
+from rankgym.tasks.build import build_task
+from rankgym.tasks.random_problems import random_problem
 
 PAPERS = ["myopic", "stationary", "predictive", "cost-aware"]
 
@@ -81,3 +85,86 @@ def test_the_last_step_maximises_the_true_objective(seed):
     )
     best = max(problem.objective(*outcome) for outcome in outcomes)
     assert score("lookahead", env)["objective"][0] == pytest.approx(best)
+
+
+def regret(name, env, **params):
+    return score(name, env, **params)["regret"].mean()
+
+
+def star_ratings(items, **constraints):
+    ratings = np.random.default_rng(0).integers(1, 6, (1000, items))
+    return gym.make("RankConstraint-v0", data=ratings, split="test", **constraints)
+
+
+def test_tied_scores_cost_it_next_to_nothing():
+    env = star_ratings(20, groups=np.arange(20).reshape(10, 2).tolist(), share=0.095)
+    assert regret("lookahead", env) < 0.002 * regret("unconstrained", env)
+
+
+def test_fixed_price_shares_out_ties():
+    env = star_ratings(40, groups=[[37, 38, 39]], boost=2)
+    assert regret("fixed-price", env) < 0.2 * regret("unconstrained", env)
+
+
+def test_the_clearing_prices_meet_targets_that_no_single_price_meets():
+    task = small_env(data=np.ones((300, 3)), groups=[[0], [1], [2]], share=0.33).unwrapped.task
+    problem, (turns, exposure) = task.problem, clearing(task)
+    rankings = [problem.best_ranking(np.ones(3), prices) for prices in turns]
+    gathered = np.mean([truth.outcome(problem, np.ones(3), r)[1] for r in rankings], axis=0)
+    assert exposure == pytest.approx(gathered * problem.horizon)
+    assert (exposure >= problem.targets).all()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_it_holds_on_random_problems(seed):
+    env = gym.make("RankConstraint-v0", split="test", **random_problem(seed))
+    table = score("lookahead", env)
+    others = min(regret(name, env) for name in ("unconstrained", "myopic", "stationary"))
+    assert table["regret"].mean() <= 2 * others + 1e-2 * table["utility"].abs().mean()
+
+
+def test_a_seed_gives_one_problem():
+    seeds = (1, 1, 2)
+    first, again, other = (build_task(**random_problem(seed)).digest for seed in seeds)
+    assert first == again != other
+
+
+def test_a_larger_margin_keeps_more_in_hand():
+    env = small_env(data=splits(steps=300, items=12), horizon=100, groups=[[0, 1]], boost=1.5)
+    lean, safe = (score("lookahead", env, margin=margin) for margin in (0.8, 10))
+    assert safe["utility"].mean() < lean["utility"].mean()
+
+
+def test_it_reads_its_goals_from_the_situation():
+    data = splits(steps=300, items=12)
+    shared = {"data": data, "horizon": 100, "groups": [[0, 1], [2, 3]], "observation": "dict"}
+    policy = controllers.make("lookahead", small_env(**shared, targets=[55, 55], cost=1e-3))
+    env = small_env(**shared, targets=[75, 99], cost=[100, 0])
+    (observation, _), state = env.reset(seed=0), None
+    gathered = np.zeros(2)
+    for _ in range(100):
+        action, state = policy.predict(observation, state)
+        ranking = np.argsort(-action)
+        gathered += truth.outcome(policy.problem, observation["relevance"], ranking)[1]
+        observation, *_ = env.step(action)
+    assert 75 - 1e-6 <= gathered[0] < 76
+    assert gathered[1] < 55
+
+
+def test_many_sellers_in_short_lists():
+    rng, sellers, requests, listed = np.random.default_rng(0), 100, 4000, 20
+    items = np.concatenate([rng.choice(1000, listed, replace=False) for _ in range(requests)])
+    scores = rng.random(len(items)) + 0.3 * rng.random(sellers)[items % sellers]
+    log = pd.DataFrame({"request": np.arange(len(items)) // listed, "item": items, "score": scores})
+    log["seller"] = items % sellers
+    env = small_env(data=log, groups="seller", share=0.008, cutoff=5, horizon=800)
+    table = score("lookahead", env)
+    assert table["targets_met"].mean() > 0.97
+    assert table["regret"].mean() < 0.5 * regret("stationary", env)
+
+
+def test_it_keeps_daily_promises_whatever_the_traffic():
+    env = gym.make("RankConstraint-Traffic-v0", split="dev")
+    table = score("lookahead", env)
+    assert table["targets_met"].mean() > score("oracle", env)["targets_met"].mean() - 0.05
+    assert table["regret"].mean() < 0.5 * regret("stationary", env)

@@ -1,7 +1,7 @@
 """`lookahead`: play the ranking that maximises utility less the future loss of what it leaves.
 
-`forecast` learns how exposure answers to prices, `drift` corrects that as the episode unfolds,
-`loss` turns it into the price of leaving exposure for later, and `search` picks the ranking.
+`learning` builds the `forecast` of how exposure answers to prices. In `deciding`, `drift` corrects
+that forecast, `loss` prices what is left for later requests, and `search` picks the ranking.
 """
 
 from functools import cached_property
@@ -10,21 +10,30 @@ from typing import Any
 import numpy as np
 
 from rankgym.checks import check_array, check_choice, check_number
-from rankgym.compiled import compiled, record
-from rankgym.controllers.lookahead.drift import DRIFT_MEMORY, estimate_shift, note_exposure
-from rankgym.controllers.lookahead.forecast import Forecast, learn_forecast
-from rankgym.controllers.lookahead.loss import future_loss, plan_prices
-from rankgym.controllers.lookahead.search import search
+from rankgym.compiled import record
+from rankgym.controllers.lookahead.books import PRICES, first_books
+from rankgym.controllers.lookahead.deciding import rank
+from rankgym.controllers.lookahead.forecast import KNOTS, Forecast
+from rankgym.controllers.lookahead.learning import learn_forecast
 from rankgym.policies.controller import Controller, Params
 from rankgym.policies.protocol import Ranked
-from rankgym.situations.situation import Situation, candidates_of, write_need
-from rankgym.solvers.rules import Rules, assign
+from rankgym.situations.situation import Situation
 from rankgym.tasks.task import Task
+
+_TINY = 1e-300
 
 
 class Lookahead(Controller):
-    # margin: exposure kept in hand, in standard deviations of the last few steps' exposure.
-    # evidence: the z-score that a departure from the forecast must pass before it counts.
+    """Weighs each ranking's utility against what the rest of the period will lose by it.
+
+    Args:
+        env: Gives the task to learn from.
+        seed: For sampling the past requests.
+        margin: Exposure kept in hand, in standard deviations of the last few requests' exposure.
+        evidence: The z-score that a departure from the forecast must pass before it counts.
+        use_dev: Whether to learn from dev as well as train. By default yes, except on a dev env.
+    """
+
     defaults = {"margin": 0.8, "evidence": 2.0, "use_dev": True}
 
     def defaults_for(self, env: Any, given: Params) -> Params:
@@ -36,62 +45,39 @@ class Lookahead(Controller):
         check_number("evidence", self.params["evidence"])
         check_choice("use_dev", self.params["use_dev"], (True, False))
 
-    def check_learned(self) -> None:
-        m, (slots, *_, knots) = self.problem.n_constraints, self.learned["to_come"].shape
-        shapes = [(m,), (m,), (m,), (m, knots), (slots, m, m, knots), (slots, m, 2)]
-        for name, shape in zip(Forecast._fields, shapes, strict=True):
-            self.learned[name] = check_array(name, self.learned[name], shape)
-
     def learn(self, task: Task) -> dict[str, np.ndarray]:
         splits = ("train", "dev") if self.params["use_dev"] else ("train",)
         return learn_forecast(task, splits, self.rng)._asdict()
 
+    def check_learned(self) -> None:
+        learned, m, knots = self.learned, self.problem.n_constraints, len(KNOTS)
+        effects = np.shape(learned["feels"])[-1]
+        shapes_and_floors: dict[str, Any] = {
+            "base_prices": ((m,), 0),
+            "price_units": ((m,), _TINY),
+            "utility_units": ((m,), 0),
+            "to_come": ((None, m, knots), -np.inf),
+            "deviations": ((m, knots), 0),
+            "responsive": ((m, 2), -np.inf),
+            "feels": ((m, effects), -np.inf),
+            "exerts": ((m, effects), -np.inf),
+            "usual_requests": ((7, 24), _TINY),
+            "dispersions": ((2,), _TINY),
+        }
+        for name, (shape, floor) in shapes_and_floors.items():
+            learned[name] = check_array(name, learned[name], shape, floor)
+        if len(learned["to_come"]) < 2:
+            raise ValueError("to_come has no slot of time")
+
     def first_memory(self) -> np.ndarray:
-        """The prices with and without the margin, the shifts, and the forecast's errors."""
-        prices = self.learned["base_prices"]
-        return np.concatenate([prices, prices, np.zeros(len(prices) * (1 + DRIFT_MEMORY))])
+        return first_books(self.learned["base_prices"]).view(float)
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Ranked:
         rankings = np.empty(situation.relevance.shape, np.int64)
         settings = float(self.params["margin"]), float(self.params["evidence"])
-        _rank(self.problem.rules, self._forecast, *settings, situation, memory, rankings)
-        return Ranked(rankings, memory[:, : self.problem.n_constraints])
+        rank(self.problem.rules, self._forecast, *settings, situation, memory, rankings)
+        return Ranked(rankings, memory[:, PRICES])
 
     @cached_property
     def _forecast(self) -> Forecast:
-        return record(Forecast(**self.learned))
-
-
-@compiled
-def _rank(
-    rules: Rules,
-    forecast: Forecast,
-    margin: float,
-    evidence: float,
-    situation: Situation,
-    memory: np.ndarray,
-    rankings: np.ndarray,
-) -> None:
-    m, steps = situation.exposure.shape[1], np.minimum(situation.step, rules.horizon - 1)
-    need, exposure = np.empty(m), np.empty(m)
-    tolerance = 0.0
-    for j in range(m):
-        tolerance += 1e-3 * forecast.utility_units[j]
-    for row in range(len(steps)):
-        prices, planned = memory[row, :m], memory[row, m : 2 * m]
-        shifts, errors = memory[row, 2 * m : 3 * m], memory[row, 3 * m :]
-        write_need(rules, situation, row, 1.0, need)
-        plan_prices(rules, forecast, steps[row], margin, shifts, need, planned, prices)
-        loss = future_loss(rules, forecast, steps[row] + 1, margin, shifts, prices)
-        search(
-            rules,
-            candidates_of(situation, row),
-            loss,
-            need,
-            prices,
-            tolerance,
-            rankings[row],
-            exposure,
-        )
-        note_exposure(rules, forecast, steps[row], shifts, prices, exposure, errors)
-        assign(shifts, estimate_shift(forecast, evidence, errors))
+        return record(Forecast(*(self.learned[name] for name in Forecast._fields)))

@@ -1,4 +1,4 @@
-"""Correcting the forecast when the episode departs from the training data.
+"""Correcting the forecast when the period departs from the training data.
 
 A group that is more relevant than forecast behaves as if its price were higher. So the correction
 is a shift in price: the one at which the forecast would have matched the exposure seen. It is
@@ -7,57 +7,60 @@ estimated over a long and a short past, and each estimate counts only as far as 
 
 import numpy as np
 
-from rankgym.compiled import compiled
-from rankgym.controllers.lookahead.forecast import Forecast, between, exposure_curve, locate
-from rankgym.solvers.rules import Rules
+from rankgym.compiled import inlined, linked
+from rankgym.controllers.lookahead.books import SHIFTS, SPANS
+from rankgym.controllers.lookahead.forecast import KNOTS, Forecast, between, locate, rate_at
 
-_SHIFTS = np.array([-2, -1.2, -0.7, -0.35, -0.15, 0, 0.15, 0.35, 0.7, 1.2, 2])  # in price units
-_SPANS = np.array([np.inf, 0.1])  # of the past, as shares of the episode
-_SHORTEST_SPAN = 16  # steps
-_SUM, _SQUARES = range(2)
-_SHAPE = len(_SPANS), 2, len(_SHIFTS)
-DRIFT_MEMORY = int(np.prod(_SHAPE))  # numbers for each constraint
+_SHORTEST_SPAN = 16  # requests
+_NEARLY_ALL = 0.9
 
 
-@compiled
+@linked
 def note_exposure(
-    rules: Rules,
     forecast: Forecast,
-    step: int,
-    shifts: np.ndarray,
-    prices: np.ndarray,
-    exposure: np.ndarray,
-    memory: np.ndarray,
+    books: np.ndarray,
+    j: int,
+    slot: int,
+    step: float,
+    horizon: int,
+    exposure: float,
+    evidence: float,
 ) -> None:
-    """Add to `memory` how far each shift's forecast overstates this step's `exposure`."""
-    errors = memory.reshape(len(prices), *_SHAPE)
-    curves = np.empty((2, forecast.grids.shape[1]))
-    for j in range(len(prices)):
-        exposure_curve(forecast, step / rules.horizon, j, shifts, prices, curves[0])
-        exposure_curve(forecast, (step + 1) / rules.horizon, j, shifts, prices, curves[1])
-        for index in range(len(_SHIFTS)):
-            price = prices[j] + _SHIFTS[index] * forecast.price_units[j]
-            knot, share = locate(forecast.grids[j], price)
-            error = between(curves[0], knot, share) - between(curves[1], knot, share) - exposure[j]
-            for span in range(len(_SPANS)):
-                kept = 1 - 1 / max(_SPANS[span] * rules.horizon, _SHORTEST_SPAN)
-                errors[j, span, _SUM, index] = kept * errors[j, span, _SUM, index] + error
-                squares = kept**2 * errors[j, span, _SQUARES, index]
-                errors[j, span, _SQUARES, index] = squares + error**2
+    """Compare with the forecast what constraint j gathered since last time, and set its shift."""
+    entry, to_come = books[j], forecast.to_come
+    requests, gathered = step - entry.noted_step, exposure - entry.noted_exposure
+    if requests <= 0:
+        return
+    entry.noted_step, entry.noted_exposure = step, exposure
+    errors, noise, effective = entry.errors, entry.noise, entry.played + entry.shift
+    surprise = requests * rate_at(to_come, slot, j, effective) - gathered
+    knot, share = locate(KNOTS, effective)
+    # Half as seen, and half as forecast: a rare group's long run of zeros looks too regular.
+    variance = (surprise**2 + requests * between(forecast.deviations[j], knot, share) ** 2) / 2
+    for span in range(len(SPANS)):
+        kept = max(1 - requests / max(SPANS[span] * horizon, _SHORTEST_SPAN), 0.0)
+        noise[span] = kept**2 * noise[span] + variance
+        for index in range(len(SHIFTS)):
+            errors[span, index] *= kept
+    for index in range(len(SHIFTS)):
+        error = requests * rate_at(to_come, slot, j, entry.played + SHIFTS[index]) - gathered
+        for span in range(len(SPANS)):
+            errors[span, index] += error
+    entry.shift = 0.0
+    for span in range(len(SPANS)):
+        entry.shift = _revised(entry.shift, errors[span], evidence**2 * noise[span])
 
 
-@compiled
-def estimate_shift(forecast: Forecast, evidence: float, memory: np.ndarray) -> np.ndarray:
-    units = forecast.price_units
-    errors, shifts = memory.reshape(len(units), *_SHAPE), np.zeros(len(units))
-    for j in range(len(units)):
-        shift = 0.0
-        for span in range(len(_SPANS)):
-            sums, squares = errors[j, span, _SUM], errors[j, span, _SQUARES]
-            index, share = locate(_SHIFTS, shift)
-            error, noise = between(sums, index, share), between(squares, index, share)
-            # Shrink the error towards zero (James and Stein), and explain only what is left of it.
-            if error**2 > evidence**2 * noise and sums[0] < sums[-1]:
-                shift = between(_SHIFTS, *locate(sums, evidence**2 * noise / error))
-        shifts[j] = shift * units[j]
-    return shifts
+@inlined
+def _revised(shift: float, errors: np.ndarray, bar: float) -> float:
+    """The `shift`, moved if the square of its error is above the `bar`."""
+    index, share = locate(SHIFTS, shift)
+    error = between(errors, index, share)
+    if error**2 <= bar or errors[0] >= errors[-1]:
+        return shift
+    # Leave a part of the error to chance (James and Stein). Where no shift explains the rest, stop
+    # short of the flat end of the curve.
+    lowest = error + _NEARLY_ALL * (errors[0] - error)
+    highest = error + _NEARLY_ALL * (errors[-1] - error)
+    index, share = locate(errors, min(max(bar / error, lowest), highest))
+    return between(SHIFTS, index, share)

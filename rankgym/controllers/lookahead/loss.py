@@ -1,125 +1,136 @@
-"""The utility that the rest of the episode will lose to gather what is still needed.
+"""The utility that the rest of the period will lose to gather what a constraint still needs.
 
-A constraint's loss is a curve through points of need, price and loss. Its slope is the price that
-gathers that need; past the last point it is the cost. After the last step it is exactly the hinge.
+Cut the prices from 0 to the cost into bands. At a band's prices the requests to come bring a random
+exposure X, and each unit of need beyond X must be bought at a higher price, or go unmet. So
+
+    loss(need) = sum over the bands of width * E max(0, need - X)
+
+Its slope is the price to pay now. After the last request X is 0, and the loss is exactly the hinge.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import compiled
-from rankgym.controllers.lookahead.forecast import (
-    Forecast,
-    between,
-    exposure_curve,
-    locate,
-    slot_at,
-)
-from rankgym.solvers.rules import Rules, assign
+from rankgym.compiled import inlined, linked
+from rankgym.controllers.lookahead.forecast import BASE_KNOT, KNOTS, Forecast, locate, slot_at
+from rankgym.tasks.traffic import Outlook
 
-_NEED, _PRICE, _LOSS = range(3)
-_LAST_STEPS = 6
-_SUREST = 3.0  # standard deviations
+_WIDTH, _MEAN, _SPREAD = range(3)  # A band's width in price, and X's mean and standard deviation.
+BANDS_SHAPE = len(KNOTS), 3
+_END = -1.0  # The width after the last band.
+
+_LAST_REQUESTS = 3
+_LEAST_NOISE = 0.05  # of the variance at the base price
+# How uncertain the exposure is that a higher price adds: other constraints may want it too.
+_DOUBT = 0.27
+_HASTE, _LEAD = 1.2, 0.14  # see `_horizon`
+
+# For a standard normal Z, tables of P(Z < z) and of E max(0, z - Z).
+_FAR, _STEPS = 8, 32
+_Z = np.linspace(-_FAR, _FAR, 2 * _FAR * _STEPS + 1)
+_CHANCE = np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in _Z])
+_SHORTFALL = _Z * _CHANCE + np.exp(-(_Z**2) / 2) / math.sqrt(math.tau)
 
 
-@compiled
-def plan_prices(
-    rules: Rules,
-    forecast: Forecast,
-    step: int,
-    margin: float,
-    shifts: np.ndarray,
-    need: np.ndarray,
-    planned: np.ndarray,
-    padded: np.ndarray,
+class Goal(NamedTuple):
+    """Where one constraint stands."""
+
+    need: float  # its target less its exposure
+    growth: float  # what each request to come adds to its target
+    cost: float
+    offset: float  # what drift and the other prices add to its effective price
+
+
+@linked
+def write_bands(
+    forecast: Forecast, outlook: Outlook, j: int, goal: Goal, margin: float, bands: np.ndarray
 ) -> None:
-    """Move the `planned` prices to those that gather `need` from this step on, one at a time.
+    """Write constraint j's `bands`."""
+    to_come, deviations, unit = forecast.to_come, forecast.deviations, forecast.price_units[j]
+    slot, into = slot_at(forecast, outlook.gone)
+    per_request = 1 / max(1 - outlook.gone, 1e-9)
 
-    The `padded` prices also gather the margin. They start from the planned ones at every step, or
-    a floor and a cap that leave no room for a margin would bid each other up without end.
+    def at(knot: int, share: float) -> tuple[float, float]:
+        """The mean and the deviation of one request's exposure, so far along a segment."""
+        low = (1 - into) * to_come[slot, j, knot] + into * to_come[slot + 1, j, knot]
+        high = (1 - into) * to_come[slot, j, knot + 1] + into * to_come[slot + 1, j, knot + 1]
+        deviation = (1 - share) * deviations[j, knot] + share * deviations[j, knot + 1]
+        return per_request * (low + share * (high - low)), deviation
+
+    left, unknown, reserve = _horizon(outlook, goal, len(deviations))
+    base_rate = at(BASE_KNOT, 1.0)[0]
+    # Noise that no price could make up for is no reason for a larger reserve.
+    headroom = at(len(KNOTS) - 2, 1.0)[0] - at(BASE_KNOT - 1, 0.0)[0]
+    least_variance = _LEAST_NOISE * min(deviations[j, BASE_KNOT], headroom) ** 2
+    # A higher price never gathers less, so even a huge cost must not make a normal tail say so.
+    doubt = min(_DOUBT, 1 / np.sqrt(2 * np.log(2 + 10 * goal.cost / unit)))
+    free = goal.offset - forecast.base_prices[j] / unit  # The effective price at a price of 0.
+    knot, share = locate(KNOTS, free)
+    price, count, (rate, deviation) = 0.0, 0, at(knot, share)
+    while price < goal.cost and knot < len(KNOTS) - 1:
+        next_price, share = (KNOTS[knot + 1] - free) * unit, 1.0
+        if next_price > goal.cost or knot == len(KNOTS) - 2:
+            share = (free + goal.cost / unit - KNOTS[knot]) / (KNOTS[knot + 1] - KNOTS[knot])
+            next_price, share = goal.cost, min(max(share, 0.0), 1.0)
+        next_rate, next_deviation = at(knot, share)
+        gain, noise = (rate + next_rate) / 2, (deviation + next_deviation) / 2
+        variance = left * (noise**2 + least_variance)
+        variance += (doubt * left * max(gain - base_rate, 0.0)) ** 2
+        variance = _with_floors(variance, goal, gain, left, unknown)
+        bands[count, _WIDTH] = next_price - price
+        bands[count, _MEAN] = left * (gain - goal.growth) - margin * reserve * min(noise, headroom)
+        bands[count, _SPREAD] = np.sqrt(variance + (left * (next_rate - rate)) ** 2 / 12)
+        price, rate, deviation = next_price, next_rate, next_deviation
+        knot, count = knot + 1, count + 1
+    bands[count, _WIDTH] = _END
+
+
+@inlined
+def _horizon(outlook: Outlook, goal: Goal, m: int) -> tuple[float, float, float]:
+    """The requests to plan for, their standard deviation, and the reserve in deviations of one."""
+    left, unknown = outlook.left, np.sqrt(outlook.variance)
+    # Feedback absorbs all but the last requests' noise. More constraints leave it less room.
+    reserve = np.sqrt(min(left, _LAST_REQUESTS * (1 + 1.5 * np.log(m))))
+    if goal.growth == 0 or unknown == 0:
+        return left, unknown, reserve
+    # A target that follows the traffic falls due whenever the requests stop. So stay ahead of it,
+    # and catch up soon.
+    soon = np.exp(-_HASTE * min(unknown / left, 1.0))
+    return soon * left, soon * unknown, max(reserve, _LEAD * unknown)
+
+
+@inlined
+def _with_floors(variance: float, goal: Goal, gain: float, left: float, unknown: float) -> float:
+    """X's `variance` with that of the traffic, for a normal curve that fits X near the need.
+
+    Neither exposure nor the number of requests falls below 0, so their lower tails are thin.
     """
-    curve = np.empty((3, forecast.grids.shape[1]))
-    for prices, kept, sweeps in ((planned, 0.0, 8 if step == 0 else 2), (padded, margin, 3)):
-        assign(prices, planned)
-        for _ in range(sweeps):
-            for j in range(len(need)):
-                _write_curve(rules, forecast, step, kept, j, shifts, prices, curve)
-                prices[j] = price_at(curve, need[j])
+    net, wanted = gain - goal.growth, max(goal.need + left * goal.growth, 0.0)
+    if unknown > 0 and goal.need * net > 0:
+        variance += (unknown * net) ** 2 * np.sqrt(min(goal.need / (left * net), 1.0))
+    return variance * (1 + wanted / (left * gain)) / 2 if wanted < left * gain else variance
 
 
-@compiled
-def future_loss(
-    rules: Rules,
-    forecast: Forecast,
-    step: int,
-    margin: float,
-    shifts: np.ndarray,
-    prices: np.ndarray,
-) -> np.ndarray:
-    """Each constraint's curve for the steps from `step` on, with the other `prices` held."""
-    curves = np.empty((len(prices), 3, forecast.grids.shape[1]))
-    for j in range(len(prices)):
-        _write_curve(rules, forecast, step, margin, j, shifts, prices, curves[j])
-    return curves
-
-
-@compiled
-def _write_curve(
-    rules: Rules,
-    forecast: Forecast,
-    step: int,
-    margin: float,
-    constraint: int,
-    shifts: np.ndarray,
-    prices: np.ndarray,
-    curve: np.ndarray,
-) -> None:
-    elapsed, grid = step / rules.horizon, forecast.grids[constraint]
-    shift, cost = shifts[constraint], rules.cost[constraint]
-    exposure_curve(forecast, elapsed, constraint, shifts, prices, curve[_NEED])
-    least = between(curve[_NEED], *locate(grid, shift))
-    most = between(curve[_NEED], *locate(grid, cost + shift))
-    slot, into = slot_at(forecast, elapsed)
-    before, after = forecast.variance_to_come[slot], forecast.variance_to_come[slot + 1]
-    reserve = margin * np.sqrt((1 - into) * before[constraint, 0] + into * after[constraint, 0])
-    # Feedback absorbs all but the last steps' noise, and a larger reserve would only bias the pace.
-    reserve *= min(1.0, np.sqrt(_LAST_STEPS / max(rules.horizon - step, 1)))
-    doubt = np.sqrt((1 - into) * before[constraint, 1] + into * after[constraint, 1])
-    doubt *= margin > 0
-    loss = 0.0
-    for knot in range(len(grid)):
-        price = curve[_PRICE, knot] = min(max(grid[knot] - shift, 0.0), cost) if knot else 0.0
-        need = min(max(curve[_NEED, knot], least), most) - reserve
-        if need > most - _SUREST * doubt and price < cost:
-            # Even the highest price may fall short. Count on it only as far as the chance of that,
-            # by a normal tail, times the cost stays below this price.
-            sureness = np.sqrt(2 * np.log(cost / price)) if price > 0 else _SUREST
-            need = min(need, most - min(sureness, _SUREST) * doubt)
-        curve[_NEED, knot] = need
-        if knot:
-            mean_price = 0.5 * (curve[_PRICE, knot - 1] + curve[_PRICE, knot])
-            loss += mean_price * (curve[_NEED, knot] - curve[_NEED, knot - 1])
-        curve[_LOSS, knot] = loss
-    curve[_PRICE, -1] = cost
-
-
-@compiled
-def price_at(curve: np.ndarray, need: float) -> float:
-    if need <= curve[_NEED, 0]:
-        return 0.0
-    return between(curve[_PRICE], *locate(curve[_NEED], need))
-
-
-@compiled
-def loss_at(curve: np.ndarray, need: float) -> float:
-    if need <= curve[_NEED, 0]:
-        return 0.0
-    if need >= curve[_NEED, -1]:
-        return curve[_LOSS, -1] + curve[_PRICE, -1] * (need - curve[_NEED, -1])
-    knot, share = locate(curve[_NEED], need)
-    mean_price = between(curve[_PRICE], knot, 0.5 * share)
-    return curve[_LOSS, knot] + mean_price * (need - curve[_NEED, knot])
-
-
-@compiled
-def need_at(curve: np.ndarray, price: float) -> float:
-    return between(curve[_NEED], *locate(curve[_PRICE], price))
+@linked
+def loss_at(bands: np.ndarray, j: int, need: float) -> tuple[float, float]:
+    """The loss at this `need` by `bands[j]`, and its slope."""
+    loss, price = 0.0, 0.0
+    for band in range(bands.shape[1]):
+        width = bands[j, band, _WIDTH]
+        if width == _END:
+            break
+        short, spread = need - bands[j, band, _MEAN], bands[j, band, _SPREAD]
+        if short > (_FAR - 1) * spread:
+            loss += width * short
+            price += width
+        elif short > -_FAR * spread:
+            place = (short / spread + _FAR) * _STEPS
+            index = np.uint32(place)
+            share = place - index
+            loss += (
+                width * spread * ((1 - share) * _SHORTFALL[index] + share * _SHORTFALL[index + 1])
+            )
+            price += width * ((1 - share) * _CHANCE[index] + share * _CHANCE[index + 1])
+    return loss, price
