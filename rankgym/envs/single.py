@@ -1,7 +1,7 @@
 """The Gymnasium env."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium as gym
@@ -136,7 +136,7 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
             and action.shape == self._ready_shape
             and action.flags.carray
         ):
-            self.dynamics.play(self._play_scores, action[None])
+            self._play_scores(action[None])
         else:
             self.dynamics.step(action, (), self.options.action)
         self._steps_left -= 1
@@ -179,7 +179,11 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
 
     @cached_property
     def _play_scores(self) -> Callable[..., None]:
-        return fixed_to(play_scores, self.dynamics.world, np.empty((1, 1), np.float32))
+        world, problem = self.dynamics.world, self.problem
+        kernel = fixed_to(play_scores, world, np.empty((1, 1), np.float32))
+        if problem.clicks or problem.listed:  # Other kernels follow.
+            return partial(self.dynamics.play, kernel)
+        return partial(kernel, world)
 
     def __getstate__(self) -> dict[str, Any]:
         # A copied view would no longer follow the copied dynamics.
