@@ -3,6 +3,7 @@
 import gc
 import hashlib
 import re
+import sys
 from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
@@ -32,13 +33,22 @@ def _source_hash(module: str) -> str:
     """A hash of a module of kernels, and of those that it imports.
 
     A kernel's machine code holds that of its callees, so a change in any of them outdates it.
+    It also holds the values of constants, which may come from a module that has no kernels.
     """
     path = _PACKAGE.parent.joinpath(*module.split("."))
     source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
     if module not in _MACHINERY and not _KERNELS.search(source):
         return ""
     imported = "".join(_source_hash(name.decode()) for name in _IMPORT.findall(source))
-    return hashlib.sha256(source + imported.encode()).hexdigest()[:16]
+    names = vars(sys.modules[module]) if module not in _MACHINERY else {}
+    constants = [np.asarray(value).tolist() for value in names.values() if _is_numeric(value)]
+    return hashlib.sha256(source + f"{imported}{constants}".encode()).hexdigest()[:16]
+
+
+def _is_numeric(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(isinstance(part, int | float) for part in value)
+    return isinstance(value, int | float | np.number | np.ndarray)
 
 
 def _kernel(function: Callable[..., Any], **options: Any) -> Any:

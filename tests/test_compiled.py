@@ -157,3 +157,16 @@ for name in ("EarlyLate", "Retention"):
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("The compiled solvers are in ") and "needs" not in done.stdout
+
+
+def test_a_change_in_a_constant_from_a_module_with_no_kernels_compiles_again():
+    shutil.copytree(Path(rankgym.__file__).parent, "rankgym")
+    Path("rankgym/kernel.py").write_text(
+        "from rankgym.compiled import compiled\nfrom rankgym.constant import SIZE\n"
+        "@compiled\ndef size():\n    return SIZE\n"
+    )
+    then = "from rankgym.kernel import size; print(size(), end=' ')"
+    for size in (2, 30):
+        Path("rankgym/constant.py").write_text(f"SIZE = {size}\n")
+        assert run("cache", (), then) == (f"{size} 1", True)
+    assert run("cache", (), then) == ("30 1", False)
