@@ -47,9 +47,12 @@ class Calendar:
 
     def bounds(self, moment: datetime) -> tuple[datetime, datetime]:
         """The start and the end, in UTC, of the period that holds the aware `moment`."""
-        start = self.local(moment).replace(minute=0, second=0, microsecond=0)
+        local, moment = self.local(moment), moment.astimezone(UTC)
+        start = local.replace(minute=0, second=0, microsecond=0)
         if self.period == "hour":
-            return start.astimezone(UTC), start.astimezone(UTC) + timedelta(hours=1)
+            # By the moment's own offset: some clocks change by half an hour.
+            start = moment - (local - start)
+            return start, start + timedelta(hours=1)
         start = start.replace(hour=0, fold=0)
         if self.period == "month":
             start = start.replace(day=1)
@@ -59,6 +62,8 @@ class Calendar:
             end = start + timedelta(days=7)
         else:
             end = start + timedelta(days=1)
+        if end.astimezone(UTC) <= moment:  # The clocks went back over midnight.
+            end = end.replace(fold=1)
         return start.astimezone(UTC), end.astimezone(UTC)
 
     def cut(self, times: np.ndarray) -> np.ndarray:
