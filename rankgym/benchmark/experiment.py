@@ -50,7 +50,7 @@ class Run:
     data_hash: str  # of the contexts and the problem
     code_hash: str  # of the user's modules or agent
     imports_dynamically: bool  # so that the run must note the modules that it loads
-    task_id: str = ""  # with its version, of the named task that the task is or was made from
+    task_id: str = ""  # with its version; none for a task whose definition is the user's
     rankgym_hash: str = field(default_factory=rankgym_hash)
     version: str = __version__
 
@@ -115,7 +115,9 @@ def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
         kind = str(entry.pop("policy"))
         name = str(entry.pop("name", kind))
         chosen = _listed(entry.pop("tasks", task_names))
-        check_known(f"task for {name}:", chosen, task_names)
+        skipped = _listed(entry.pop("skip")) if "skip" in entry else []
+        check_known(f"task for {name}:", chosen + skipped, task_names)
+        chosen = [task_name for task_name in chosen if task_name not in skipped]
         costs = _listed(entry.pop("costs", experiment["costs"]))
         seeds = _seeds(entry.pop("seeds", experiment["seeds"]))
         played = [task for task in tasks if task.name in chosen]
@@ -138,8 +140,9 @@ def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
 
 
 def _task_id(keywords: dict[str, Any]) -> str:
-    named = expand(keywords).get("task")
-    return env_id(find_task(named)) if named else ""
+    keywords = expand(keywords)
+    is_as_named = "task" in keywords and set(keywords) <= {"task", "name", "data", "cost"}
+    return env_id(find_task(keywords["task"])) if is_as_named else ""
 
 
 def _entries(experiment: dict[str, Any], plural: str, singular: str) -> list[dict[str, Any]]:
