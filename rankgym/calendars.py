@@ -50,9 +50,11 @@ class Calendar:
         local, moment = self.local(moment), moment.astimezone(UTC)
         start = local.replace(minute=0, second=0, microsecond=0)
         if self.period == "hour":
-            # By the moment's own offset: some clocks change by half an hour.
             start = moment - (local - start)
-            return start, start + timedelta(hours=1)
+            end = start + timedelta(hours=1)
+            # Some clocks change by half an hour. The period then runs on to a whole hour.
+            early, late = self.local(start).minute, -self.local(end).minute % 60
+            return start - timedelta(minutes=early), end + timedelta(minutes=late)
         start = start.replace(hour=0, fold=0)
         if self.period == "month":
             start = start.replace(day=1)

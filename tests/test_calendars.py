@@ -24,3 +24,11 @@ def test_every_moment_is_within_its_period(period, timezone, day):
     for moment in pd.date_range(day, periods=144, freq="10min", tz="UTC").to_pydatetime():
         start, end = calendar.bounds(moment)
         assert start <= moment < end
+
+
+@pytest.mark.parametrize("day", ["2025-04-05", "2025-10-04"])
+def test_hours_do_not_overlap_when_clocks_change_by_half_an_hour(day):
+    moments = pd.date_range(day, periods=144, freq="10min", tz="UTC").to_pydatetime()
+    hours = set(map(Calendar("hour", "Australia/Lord_Howe").bounds, moments))
+    starts, ends = zip(*sorted(hours), strict=True)
+    assert starts[1:] == ends[:-1]
