@@ -24,8 +24,11 @@ def run_on_each(kernel: Callable[..., None], parts: Sequence[Any], *arguments: A
     others = [_pool(len(parts) - 1).submit(kernel, part, *arguments) for part in parts[1:]]
     try:
         kernel(parts[0], *arguments)
-    finally:
-        errors = [other.exception() for other in others]  # None may outlive this call.
+        for part, other in zip(parts[1:], others, strict=True):
+            if other.cancel():  # On a busy machine, its thread may not have begun by now.
+                kernel(part, *arguments)
+    finally:  # No work may outlive this call.
+        errors = [other.exception() for other in others if not other.cancel()]
     for error in filter(None, errors):
         raise error
 
