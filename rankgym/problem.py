@@ -25,32 +25,51 @@ Observation = np.ndarray | Mapping[str, np.ndarray]
 class Problem:
     """Maximise `sum of utility - cost . max(0, targets - sum of exposure)` over a period.
 
-    With n slots for candidates and m constraints. Its arrays are read-only. Every method takes
-    one request or a batch of them.
+    An env has one as `env.unwrapped.problem`, with n slots for candidates and m constraints. Its
+    arrays are read-only. Every method takes one request or a batch of them.
+
+    Args:
+        weights: `(m, n)`, what each item's exposure counts towards each constraint. For candidate
+            lists it is sparse, with a column for each item or each value of the groups' column.
+        targets: `(m,)`. Where one follows the traffic, what it is in a usual period.
+        cost: `(m,)`, for each unit of unmet exposure.
+        horizon: The requests in a period; under a calendar, in a usual one.
+        utility_weights: `(n,)`, by position: non-increasing, and zero past the cutoff.
+        exposure_weights: `(n,)`, likewise.
+        names: The constraints' names.
+        items: The catalogue's names, where the data has them.
+        normalised: Whether utility is nDCG.
+        impact: Whether exposure is multiplied by relevance.
+        has_unavailable: Whether observations have n availability flags.
+        listed: Whether each request lists candidates of its own.
+        item_memberships: Where a column gives the groups: each item's column of `weights`, or -1
+            if it has several.
+        calendar: The period and the timezone, if periods follow the clock.
+        traffic: Under a calendar: the share of a usual period's requests that has come, at evenly
+            spaced times.
+        shares: `(m,)`, each target as a share of all exposure; 0 where it is an amount.
+        clicks: Whether impact is drawn, as clicks.
+        season: The periods in an episode, after each of which groups may leave; 0 for the hinge.
     """
 
-    # What each item's exposure counts towards each constraint: (m, n). For candidate lists it is
-    # sparse, with a column for each item of the catalogue or each value of the groups' column.
     weights: Any
-    targets: np.ndarray  # (m,); where one follows the traffic, what it is in a usual period
-    cost: np.ndarray  # (m,), per unit of unmet exposure
-    horizon: int  # the requests in a period; under a calendar, in a usual one
-    utility_weights: np.ndarray  # (n,), by position; non-increasing, zero past the cutoff
-    exposure_weights: np.ndarray  # (n,), likewise
-    names: tuple[str, ...]  # (m,), the constraints'
-    items: Sequence[str] | None = None  # the catalogue, where the data names it
-    normalised: bool = False  # utility is nDCG
-    impact: bool = False  # exposure is multiplied by relevance
-    has_unavailable: bool = False  # observations have n availability flags
-    listed: bool = False  # each request lists candidates of its own
-    # Where a column gives the groups: each item's column of `weights`, or -1 if it has several.
+    targets: np.ndarray
+    cost: np.ndarray
+    horizon: int
+    utility_weights: np.ndarray
+    exposure_weights: np.ndarray
+    names: tuple[str, ...]
+    items: Sequence[str] | None = None
+    normalised: bool = False
+    impact: bool = False
+    has_unavailable: bool = False
+    listed: bool = False
     item_memberships: np.ndarray | None = None
     calendar: Calendar | None = None
-    # Under a calendar: the share of a usual period's requests that has come at evenly spaced times.
     traffic: np.ndarray | None = None
-    shares: np.ndarray | None = None  # (m,), of all exposure; 0 where the target is an amount
-    clicks: bool = False  # impact is drawn, as clicks
-    season: int = 0  # the periods in an episode, after which groups leave; 0 for the hinge
+    shares: np.ndarray | None = None
+    clicks: bool = False
+    season: int = 0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -74,6 +93,7 @@ class Problem:
 
     @cached_property
     def n_constraints(self) -> int:
+        """The number of groups that have a target."""
         return len(self.targets)
 
     @cached_property
@@ -116,14 +136,16 @@ class Problem:
 
     @cached_property
     def flat(self) -> FlatEncoding:
+        """Its flat observation. `flat.places` has each part's slice."""
         return FlatEncoding(self.layout, self.rules)
 
     @cached_property
     def named(self) -> DictEncoding:
+        """Its dict observation."""
         return DictEncoding(self.layout, self.flat)
 
     def with_flags(self, has_unavailable: bool) -> "Problem":
-        """The same problem, for observations with or without availability flags."""
+        """The same problem, with availability flags in its observations if `has_unavailable`."""
         same = has_unavailable == self.has_unavailable
         return self if same else replace(self, has_unavailable=has_unavailable)
 
@@ -202,7 +224,7 @@ class Problem:
         return np.asarray(utility) - np.maximum(targets - np.asarray(exposure), 0.0) @ self.cost
 
     def unpack(self, observation: Observation) -> Situation:
-        """The situation that an observation shows: flat or a dict, one or a batch."""
+        """The situation that an `observation` shows: flat or a dict, one or a batch."""
         count = batch_size(observation)
         situation = self.layout.blank(count or 1)
         self.read(observation, situation)
@@ -210,7 +232,7 @@ class Problem:
         return Situation(*(parts if count else (part[0] for part in parts)))
 
     def read(self, observation: Observation, situation: Situation) -> int:
-        """`unpack` into a blank `situation`. Returns how many episodes are just beginning."""
+        """Unpack an `observation` into a blank `situation`, and count the episodes just begun."""
         if not isinstance(observation, np.ndarray) and isinstance(observation, Mapping):
             return self.named.decode(observation, situation)
         flat = np.asarray(observation)

@@ -19,6 +19,7 @@ from rankgym.controllers.unconstrained import Unconstrained
 from rankgym.policies.controller import Controller
 from rankgym.policies.protocol import Lottery, Prices, Ranked
 from rankgym.policies.tuning import log_grid, tune
+from rankgym.situations.situation import Situation
 
 __all__ = [
     "REGISTRY",
@@ -26,6 +27,7 @@ __all__ = [
     "Lottery",
     "Prices",
     "Ranked",
+    "Situation",
     "log_grid",
     "make",
     "register",
@@ -49,7 +51,12 @@ REGISTRY: dict[str, Factory] = {
 
 
 def register(name: str, factory: Factory) -> None:
-    """Let `make(name, env, **params)` return `factory(env, **params)`."""
+    """Add a controller of your own, for `make`, the commands and `rankgym.load_controller`.
+
+    Args:
+        name: What to call it. A built-in name is refused.
+        factory: A `Controller` subclass, or any `factory(env, **params)` that gives a policy.
+    """
     taken_by = getattr(REGISTRY.get(name), "__module__", "")
     if taken_by.startswith("rankgym."):
         raise ValueError(f"{name!r} is a built-in controller; choose another name")
@@ -57,6 +64,14 @@ def register(name: str, factory: Factory) -> None:
 
 
 def make(name: str, env: gym.Env | gym.vector.VectorEnv, **params: Any) -> Any:
-    """The controller `name` for this env's task. Settings left out are tuned on the dev split."""
+    """A controller that is fitted to an env's task.
+
+    Args:
+        name: "lookahead", "stationary", or any other key of `REGISTRY`.
+        env: Gives the task, and the form of the actions. Its test split is not learned from.
+        **params: `seed`, and the controller's settings. Those left out take their default, or are
+            tuned on the dev split. Under clicks there are also `correction`, `prior` and
+            `optimism`, and in a season `cost` and `spare`.
+    """
     check_known("controller", [name], REGISTRY)
     return REGISTRY[name](env, **params)

@@ -22,8 +22,11 @@ class CostAware(Predictive):
     """Plans for several sequences of training requests at once, and keeps prices for each.
 
     Args:
-        forecasts: How many sequences to draw; tuned on dev, up to 50, if it is left out. The other
-            settings are `PriceAscent`'s.
+        optimizer: "sgd" or "adam". This and the next two are tuned on dev if left out.
+        lr: The size of a price's step.
+        momentum: Adam's beta1.
+        start: A period's first prices: "zero", or "clearing" for those of the train split.
+        forecasts: How many sequences to draw. Tuned on dev, up to 50, if left out.
     """
 
     defaults = {**Predictive.defaults, "forecasts": None}

@@ -26,7 +26,7 @@ class Clearing(NamedTuple):
 
 
 class FixedPrice(Controller):
-    """Shows what feedback is worth, by doing without it."""
+    """Ranks at the prices that meet the targets on the train split, and never updates them."""
 
     remembers = False
 

@@ -10,7 +10,14 @@ _CLOCK_SLOTS, _TABLE_CELLS = 96, 4_000_000
 
 
 class Predictive(PriceAscent):
-    """Forecasts by the best plan for the training requests. Its settings are `PriceAscent`'s."""
+    """Moves each price by the shortfall that the best plan for the train split forecasts.
+
+    Args:
+        optimizer: "sgd" or "adam". This and the next two are tuned on dev if left out.
+        lr: The size of a price's step.
+        momentum: Adam's beta1.
+        start: A period's first prices: "zero", or "clearing" for those of the train split.
+    """
 
     has_forecast = True
 

@@ -11,7 +11,7 @@ from rankgym.solvers.sorting import sort_rows
 
 
 class Unconstrained(Controller):
-    """Ignores the targets."""
+    """Sorts by relevance, and ignores the targets."""
 
     remembers = False
 

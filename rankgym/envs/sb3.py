@@ -11,7 +11,13 @@ from rankgym.envs.vector import RankingConstraintVectorEnv
 
 
 class RankingVecEnv(VecEnv):
-    """`RankingVecEnv("KuaiRecSim", num_envs=64, action="prices")`, with `gym.make`'s keywords."""
+    """The vector env as a Stable-Baselines3 `VecEnv`.
+
+    Args:
+        task: A task's name, id or TOML file. None if the keywords give the data.
+        num_envs: How many sub-envs.
+        **keywords: Those of `RankingConstraintEnv`, such as `action="prices"`.
+    """
 
     def __init__(self, task: Any = None, num_envs: int = 1, **keywords: Any) -> None:
         if keywords.get("reward") == "vector":

@@ -24,43 +24,145 @@ _THE_ENV = np.zeros(1, np.int64)
 
 
 class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
-    """Rank n items for one user after another, and meet m exposure targets within T steps.
+    """Rank n items for one request after another, and meet m exposure targets within a period.
 
-    ## Action space
+    A ranking earns utility, and gives exposure to groups of items. The objective is the episode's
+    utility less the *hinge*, `cost . max(0, targets - exposure)`. Make the env with
+    `gym.make("RankConstraint-v0", data=..., groups=..., targets=...)`, or by a named task's id,
+    which `rankgym tasks` lists. The keywords below work on both.
 
-    | `action`   | Space                | Meaning                                                 |
-    |------------|----------------------|---------------------------------------------------------|
-    | `"scores"` | `Box(-1, 1, (n,))`   | Sort keys, highest first; ties go to the lower index    |
-    | `"ranking"`| permutations         | Item indices, best first                                |
-    | `"matrix"` | doubly stochastic    | A lottery `[item, position]`, scored by its expectation |
-    | `"prices"` | `Box(-1, 1, (m,))`   | The env plays the best ranking at these prices          |
+    #### Actions
 
-    ## Observation space
+    | `action` | Space | Meaning |
+    |---|---|---|
+    | `"scores"` | `Box(-1, 1, (n,))` | Sort keys, highest first. Ties go to the lower index |
+    | `"ranking"` | Permutations | Item indices, best first |
+    | `"matrix"` | Doubly stochastic n x n | A lottery by item and position, scored in expectation |
+    | `"prices"` | `Box(-1, 1, (m,))` | From a price of 0 at -1 to `max_price` at 1 |
 
-    A flat float32 `Box`; `problem.unpack` reads it.
+    Scores are not clipped. A matrix's sums may be off by 1e-6. Given prices, the env plays the
+    ranking that maximises `utility + prices . exposure`. On candidate lists, an index is a *slot*:
+    a place in this request's list. A bad action raises an error, and leaves the episode as it was.
 
-    | Entries | Meaning                                                                |
-    |---------|------------------------------------------------------------------------|
-    | n       | Relevance; 0 for an unavailable item                                   |
-    | m       | Exposure so far over the size of the target (over 1 where that is 0)   |
-    | 1       | The share of steps done                                                |
-    | n       | Availability flags, only on data with unavailable items                |
-    | m       | The extra pace that each target needs, only with `pacing`              |
+    #### Observations
 
-    ## Rewards
+    The flat observation is a float32 `Box` of these parts, in this order. G is the most groups
+    that one candidate has. `problem.unpack` reads it.
 
-    Each step pays its utility. The last one also charges `cost . max(0, targets - exposure)`, so
-    the return is the objective. `info` holds the step's `utility`, `exposure`, `costs`
-    (`targets / T - exposure`) and `cost` (the hinge penalty); all are 0 at reset.
+    | Part | Entries | Present | Meaning |
+    |---|---|---|---|
+    | `relevance` | n | Always | Each item's score; 0 if it is unavailable |
+    | `progress` | m | Always | Exposure so far over the target's size, or over 1 if that is 0 |
+    | `elapsed` | 1 | Always | The share of the period gone, in steps or in time |
+    | `available` | n | If any can be missing | 1, or 0 for an unavailable item or an empty slot |
+    | `groups` | n G | Candidate lists | Each slot's constraints, padded with -1 |
+    | `weights` | n G | Likewise, unless all 1 | What the slot counts for each |
+    | `step` | 1 | `period` | The period's requests so far |
+    | `weekday`, `hour` | 1 each | `period` | In local time. Monday is 0 |
+    | `supply` | 1 | If a target follows the traffic | All exposure so far, with this request's |
+    | `period` | 1 | `season` | The periods that have ended |
+    | `present` | m | `season` | 1 for a group that has not left |
+    | `items`, `last_items` | n each | Clicks on lists | Catalogue indices, now and a step ago |
+    | `last_relevance` | n | Clicks | The last request's scores; 0 where there was no view |
+    | `views` | n | Clicks | The exposure weight of the position that each slot had |
+    | `clicks` | n | Clicks | 1 for each slot that was clicked |
+    | `pace` | m | `pacing` | How much faster than an even pace each group must now go |
 
-    ## Episode end
+    For a target that follows the traffic, `progress` goes by its size in a usual period. The dict
+    observation has these parts as keys, with `groups` and `weights` on a matrix too. It adds
+    `exposure`, `targets` and `cost`, unscaled and in float64.
 
-    `terminated` is True after T steps. Nothing is ever truncated.
+    #### Rewards and info
 
-    ## Arguments
+    Each step pays its utility, and the last one also charges the hinge, so the return is the
+    objective. That step has `terminated=True`, and nothing is ever truncated. `info` holds the
+    step's `utility`, `exposure`, `costs` (its even part of the targets, less its exposure) and
+    `cost` (the hinge). All are 0 at reset. A copy taken in mid-episode carries on identically.
 
-    The fields of `rankgym.tasks.settings.Settings` and `rankgym.world.options.Options`, described
-    in `docs/environment.md`.
+    #### Keywords for the data
+
+    | Keyword | Meaning |
+    |---|---|
+    | `data` | Scores: a path, an array, a DataFrame, or a dict of train, dev and test |
+    | `truth` | True relevance, if `data` is an estimate: shaped like it, or a column's name |
+    | `task` | A named task, or a TOML file of these keywords, to start from |
+    | `name` | The name to show in tables |
+    | `n_items` | Keep the first so many items of a matrix |
+    | `split_seed` | Divide one table at random with this seed, even if it has times |
+    | `columns` | Columns by role: context, item, score, time, position, group, items, ignore |
+    | `dialect` | A dict of any of sep, decimal, encoding, header and sheet |
+    | `date_format` | Such as `"%d/%m/%Y"`; or a Unix time's unit: s, ms, us or ns |
+    | `missing` | For absent scores: `"unavailable"`, a number, or `"complete"` to drop such items |
+    | `missing_marker` | A value, or a list of them, that means a missing score |
+    | `duplicates` | `"mean"` averages the scores of an item that a request repeats |
+    | `users`, `n_providers`, `periods`, `test_periods`, `days` | The sizes of generated tasks |
+
+    On a task that is downloaded, `data` is a local archive or folder to use in its place.
+
+    #### Keywords for the goals
+
+    | Keyword | Meaning |
+    |---|---|
+    | `groups` | Lists of items, a dict of them, a table of item and group, or a column's name |
+    | `weights` | In place of `groups`: what each item counts for each, m x n, dense or sparse |
+    | `targets` | Exposure per period. Also a table of group, target and, if wanted, cost |
+    | `boost` | Targets as multiples of what ranking by relevance gives on the train split |
+    | `share` | Targets as shares of all exposure |
+    | `cost` | For each unit of unmet exposure. 10 by default |
+
+    The last four each take one number, m numbers, or a dict by group. Every group needs exactly
+    one of `targets`, `boost` and `share`. With candidate lists or a table of targets, a group that
+    none names is unconstrained. Under `period`, a boost or a share *follows the traffic*: it is a
+    share of that period's own exposure.
+
+    #### Keywords for periods and positions
+
+    | Keyword | Meaning |
+    |---|---|
+    | `horizon` | Steps in a period. By default those of the test split, or of one period in it |
+    | `temporal` | True: a period in its recorded order. False: a random draw from the split |
+    | `period` | `"hour"`, `"day"`, `"week"` or `"month"`, however many requests it has |
+    | `timezone` | For `period`, and for times with no offset. An IANA name; `"UTC"` by default |
+    | `season` | Periods in an episode. A group that misses a target leaves; there is no hinge |
+    | `utility` | `"dcg"` (default) or `"ndcg"` |
+    | `progress` | What targets count: `"exposure"` (default), `"impact"` or `"clicks"` |
+    | `cutoff` | Later positions earn nothing |
+    | `exposure` | At position k: `"reciprocal"` (1 / k, default), `"impressions"` (1) or `"log"` |
+    | `utility_weights` | Your own, by position: non-increasing, and 0 past their end |
+    | `exposure_weights` | Likewise, in place of `exposure` |
+
+    A named task's targets scale with `horizon`. `temporal` is True by default only for 3-D arrays;
+    it cuts a 2-D split into periods of `horizon`. A random draw repeats no request while the split
+    lasts. `period` does not go with `horizon`, `split_seed` or `temporal=False`. Impact is exposure
+    times relevance, and a click is drawn with that chance. `"log"` is 1 / log2(k + 1).
+
+    #### Keywords for how it is played
+
+    | Keyword | Meaning |
+    |---|---|
+    | `split` | `"train"` (default), `"dev"` or `"test"` |
+    | `action` | One of the four forms above. `"scores"` by default |
+    | `observation` | `"flat"` (default), `"dict"`, or `"features"`: those of rankgym's agents |
+    | `reward` | `"objective"` (default), or one of those below |
+    | `goals` | A function from a NumPy generator to `reset`'s options, called for each episode |
+    | `resample` | Draw requests with replacement; in a recorded period, from the steps nearby |
+    | `max_price` | The top of a price action. By default the cost |
+    | `price_scale` | `"linear"` (default), or `"log"`: a tenth to ten times the clearing price |
+    | `pacing` | True adds `pace`. `"only"` shows just `progress`, `elapsed` and `pace` |
+    | `residual` | A `scores` action is scaled and added to the relevance |
+    | `render_mode` | `"rgb_array"` or `"ansi"`: the last ranking, and each group's progress |
+
+    The *clearing prices* are those at which the train split just meets its targets.
+
+    | `reward` | A step pays |
+    |---|---|
+    | `"utility"` | Its utility, with no hinge. For constrained RL |
+    | `"dense"` | Also for its exposure, at the clearing prices. The best policy stays the same |
+    | `"regret"` | Likewise, at the episode's own prices. The return is minus the regret |
+    | `"vector"` | An array of its utility and each group's exposure, as in MO-Gymnasium |
+
+    Args:
+        **keywords: Those in the tables above.
     """
 
     metadata = {"render_modes": list(RENDER_MODES), "render_fps": 8}
@@ -101,7 +203,7 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         return scores
 
     def variant(self, **options: Any) -> "RankingConstraintEnv":
-        """A new env on the same task with other options, such as `split="dev"`."""
+        """A new env on the same task with other `options`, such as `split="dev"`."""
         return RankingConstraintEnv(task=self.task, **(vars(self.options) | options))
 
     def reset(

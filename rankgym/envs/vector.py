@@ -63,6 +63,12 @@ class RankingConstraintVectorEnv(VectorEnv):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
+        """Begin an episode in each sub-env.
+
+        Args:
+            seed: Sub-env i gets `seed + i`. Or a list, with a seed or None for each.
+            options: `targets` and `cost` for these episodes; `reset_mask` to reset only some.
+        """
         count = self.num_envs
         options = dict(options or {})
         chosen = np.asarray(options.pop("reset_mask", np.ones(count, bool)))
@@ -88,6 +94,7 @@ class RankingConstraintVectorEnv(VectorEnv):
     def step(
         self, actions: np.ndarray
     ) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        """Show one ranking in each sub-env. `actions` has a row for each."""
         dynamics, count = self.dynamics, self.num_envs
         if len(self._dealers) < count:
             raise ResetNeeded("no episode has begun; call reset() before step()")
@@ -109,6 +116,7 @@ class RankingConstraintVectorEnv(VectorEnv):
         return self._observations(), rewards, terminated, np.zeros(count, bool), infos
 
     def render(self) -> tuple[Any, ...]:
+        """Each sub-env's last ranking and progress, as text or as a picture."""
         shown = self.render_mode, self.task, self.options.split, self.dynamics.world
         return tuple(render(*shown, env) for env in range(self.num_envs))
 

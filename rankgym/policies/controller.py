@@ -112,7 +112,13 @@ class Controller:
         return self._blank_memory
 
     def act(self, situation: Situation, memory: np.ndarray, deterministic: bool) -> Decision:
-        """`decide` on the `situation` as its adapters leave it. Updates `memory`."""
+        """`decide`, after the changes for clicks and seasons.
+
+        Args:
+            situation: A batch. It may be changed.
+            memory: A row for each episode, laid out as `blank_memory`. It is updated.
+            deterministic: For a subclass that draws: whether to give its likeliest decision.
+        """
         if not self.adapters:
             return self.decide(situation, memory)
         own, *others = parts = [memory[:, place].copy() for place in self.memory_places]
@@ -163,7 +169,7 @@ class Controller:
         return (action if batch else action[0]), memory
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the tuned controller to the file `path`, for `rankgym.load_controller`."""
+        """Write the controller to the file `path`, for `rankgym.load_controller`."""
         write_controller(Path(path), self.stored())
 
     def stored(self) -> Stored:
@@ -197,6 +203,7 @@ class Controller:
 
     @cached_property
     def adapters(self) -> list[Adapter]:
+        """What `make_adapters` gave."""
         return self.make_adapters()
 
     @cached_property

@@ -34,8 +34,8 @@ class Lottery(NamedTuple):
     """The decision to draw one of a few rankings. With no draw, the first is shown.
 
     Args:
-        rankings: `(batch, members, n)`.
-        probabilities: `(batch, members)`.
+        rankings: `(batch, members, n)`, slot indices, best first.
+        probabilities: `(batch, members)`, each ranking's chance.
         prices: As for `Ranked`.
     """
 

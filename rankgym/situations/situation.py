@@ -10,36 +10,52 @@ from rankgym.solvers.rules import Rules
 
 
 class Situation(NamedTuple):
-    """B episodes' situations, with n slots for candidates and m constraints.
+    """All that a policy may know in B episodes, with n slots for candidates and m constraints.
 
     Numbers are rounded as a flat observation rounds them, so a policy does the same whether it
     is handed the situation, a flat observation or a dict. Where every request lists all items,
-    `groups`, `weights` and the two `items` have one row for all episodes.
+    `groups`, `weights` and the two `items` have one row for all episodes. The last four fields
+    describe the request before this one, and have no columns unless clicks are drawn.
+
+    Args:
+        relevance: `(B, n)`; -inf where a slot is empty or its item unavailable.
+        groups: `(B, n, G)`, the constraints that each candidate counts towards, then -1.
+        weights: `(B, n, G)`, what a unit of its exposure counts for each.
+        items: `(B, n)`, each candidate's index in the catalogue.
+        exposure: `(B, m)`, gathered so far in this period.
+        targets: `(B, m)`. One that follows the traffic grows with each request.
+        cost: `(B, m)`, for each unit of unmet exposure.
+        supply: `(B,)`, all exposure so far, this request's included; 0 if no target follows it.
+        step: `(B,)`, the period's requests before this one.
+        elapsed: `(B,)`, the share of the period gone.
+        weekday: `(B,)`, where 0 is Monday; 0 without a calendar.
+        hour: `(B,)`, in local time; 0 without a calendar.
+        period: `(B,)`, a season's periods before this one.
+        present: `(B, m)`, whether each group is still there.
+        last_items: `(B, n)`, as `items`.
+        last_relevance: `(B, n)`; 0 where a slot had no view.
+        views: `(B, n)`, the exposure weight of the position that each slot had.
+        clicks: `(B, n)`, 1 or 0.
     """
 
-    # This request.
-    relevance: np.ndarray  # (B, n), -inf where a slot is empty or its item unavailable
-    groups: np.ndarray  # (B, n, G), the constraints that each candidate counts towards, then -1
-    weights: np.ndarray  # (B, n, G), what a unit of its exposure counts for each
-    items: np.ndarray  # (B, n), each candidate's index in the catalogue
-    # This period's books.
-    exposure: np.ndarray  # (B, m), gathered so far
-    targets: np.ndarray  # (B, m); one that follows the traffic grows with each request
-    cost: np.ndarray  # (B, m)
-    supply: np.ndarray  # (B,), all exposure so far, this request's included; 0 if no target follows
-    # The clock.
-    step: np.ndarray  # (B,), the period's requests before this one
-    elapsed: np.ndarray  # (B,), the share of the period gone
-    weekday: np.ndarray  # (B,), 0 is Monday; 0 without a calendar
-    hour: np.ndarray  # (B,), likewise
-    # In a season.
-    period: np.ndarray  # (B,), the periods before this one
-    present: np.ndarray  # (B, m), whether each group is still there
-    # Under clicks, the last request by slot. Otherwise these have no columns.
-    last_items: np.ndarray  # (B, n)
-    last_relevance: np.ndarray  # (B, n), 0 where it had no view
-    views: np.ndarray  # (B, n), the exposure weight of the position that it had
-    clicks: np.ndarray  # (B, n), 1 or 0
+    relevance: np.ndarray
+    groups: np.ndarray
+    weights: np.ndarray
+    items: np.ndarray
+    exposure: np.ndarray
+    targets: np.ndarray
+    cost: np.ndarray
+    supply: np.ndarray
+    step: np.ndarray
+    elapsed: np.ndarray
+    weekday: np.ndarray
+    hour: np.ndarray
+    period: np.ndarray
+    present: np.ndarray
+    last_items: np.ndarray
+    last_relevance: np.ndarray
+    views: np.ndarray
+    clicks: np.ndarray
 
 
 @inlined

@@ -21,7 +21,7 @@ _ALTERNATIVES = ({"groups", "weights"}, set(GOALS), {"exposure", "exposure_weigh
 
 @dataclass(frozen=True)
 class Settings:
-    """`docs/environment.md` describes each. None means the default, or a named task's own."""
+    """`RankingConstraintEnv` describes each. None means the default, or a named task's own."""
 
     task: str | None = None
     name: str | None = None

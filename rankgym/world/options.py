@@ -17,7 +17,7 @@ RENDER_MODES = ("rgb_array", "ansi")
 
 @dataclass(frozen=True)
 class Options:
-    """`docs/environment.md` describes each."""
+    """`RankingConstraintEnv` describes each."""
 
     split: str = "train"
     action: str = "scores"
