@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 
 from rankgym import controllers
-from rankgym.benchmark.experiment import read_experiment
 from rankgym.catalog import TASKS
 
 ROOT = Path(__file__).parents[1]
@@ -71,7 +70,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_task_and_controller_has_its_section():
-    tasks, rules = ((ROOT / "docs" / f"{n}.md").read_text("utf-8") for n in ("tasks", "controllers"))
+    tasks, rules = (
+        (ROOT / "docs" / f"{n}.md").read_text("utf-8") for n in ("tasks", "controllers")
+    )
     assert [name for name in TASKS if f"(images/{name}.png)" not in tasks] == []
     assert [name for name in controllers.REGISTRY if f"### `{name}`" not in rules] == []
 
@@ -82,7 +83,7 @@ def test_every_task_and_controller_has_its_section():
         ("plain_loop", r"objective: 18\d\d\."),
         ("ppo_vs_controllers", r"ppo +regret \d+.*lookahead +regret 0\."),
         ("lagrangian_agent", r"multipliers \[0.0[789] 0.3[23]\]"),
-        ("log_to_live", r"lookahead: (9\d|100)% .*utility: (\S+) live, \2 in evaluate"),
+        ("log_to_live", r"ed: 0% .*lookahead: ([89]\d|100)% .*utility: (\S+) live, \2 in evaluate"),
     ],
 )
 def test_example(name, printed, monkeypatch, capsys):

@@ -31,4 +31,6 @@ def on_files(files, config):
 
 def on_page_markdown(markdown, page, config, files):
     source, folder = Path(page.file.abs_src_path).parent, posixpath.dirname(page.file.src_uri)
-    return LINK.sub(lambda link: posixpath.relpath(site_path(source / link[0]), folder or "."), markdown)
+    return LINK.sub(
+        lambda link: posixpath.relpath(site_path(source / link[0]), folder or "."), markdown
+    )
