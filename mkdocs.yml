@@ -30,7 +30,11 @@ plugins:
             show_source: false
             members_order: source
             filters: ["!^_"]
-            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
+            docstring_options:
+              warn_missing_types: false
+              warn_unknown_params: false
+              returns_multiple_items: false
+              returns_named_value: false
 
 nav:
   - Home: index.md
