@@ -1,6 +1,6 @@
 """The ranking problem: weights, targets and costs, and what can be computed from them alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rankgym.calendars import Calendar
-from rankgym.compiled import kernel_input, record
+from rankgym.compiled import fixed_to, kernel_input, record
 from rankgym.situations.flat import FlatEncoding
 from rankgym.situations.layout import Layout
 from rankgym.situations.named import DictEncoding
@@ -160,7 +160,7 @@ class Problem:
         prices = kernel_input(prices)
         if (relevance.shape, prices.shape, groups.ndim) == self._one_request:
             ranking = np.empty(self.n_items, np.int64)
-            rank_one(self.rules, relevance, groups, weights, prices, ranking)
+            self._rank_one(self.rules, relevance, groups, weights, prices, ranking)
             return ranking
         requests = _rows(relevance, self.n_items, "relevance")
         prices = _rows(prices, self.n_constraints, "prices")
@@ -203,6 +203,14 @@ class Problem:
                 "in place of its relevance"
             )
         return relevance, given.groups, given.weights
+
+    @cached_property
+    def _rank_one(self) -> Callable[..., None]:
+        if self.listed:  # The tables then come from the caller, so their types need checking.
+            return rank_one
+        floats, layout = np.empty(1), self.layout
+        tables = layout.groups, layout.weights
+        return fixed_to(rank_one, self.rules, floats, *tables, floats, np.empty(1, np.int64))
 
     @cached_property
     def _one_request(self) -> tuple[tuple[int], tuple[int], int]:

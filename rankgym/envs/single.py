@@ -17,9 +17,14 @@ from rankgym.world.episodes import Dealer, Episode
 from rankgym.world.featured import make_dynamics
 from rankgym.world.goals import Goals, drawn_goals, read_goals
 from rankgym.world.options import RENDER_MODES, configure
-from rankgym.world.stepping import play_scores
+from rankgym.world.stepping import play_matrix, play_prices, play_ranking, play_scores
 
-_FLOAT32 = np.dtype(np.float32)
+_KERNELS: dict[str, tuple[Callable[..., None], type]] = {
+    "scores": (play_scores, np.float32),
+    "prices": (play_prices, np.float64),
+    "ranking": (play_ranking, np.int64),
+    "matrix": (play_matrix, np.float64),
+}
 _THE_ENV = np.zeros(1, np.int64)
 
 
@@ -186,9 +191,10 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         # Most envs show the world's flat observation as it is, which saves a tenth of a step.
         extra = self.options.pacing or self.options.reward == "vector"
         self._plain = self.options.observation == "flat" and not extra
-        # Scores in the space's own form need no decoding, which saves another tenth.
-        direct = self._plain and self.options.action == "scores" and not self.options.residual
+        # Actions in the space's own form need no decoding, which saves another tenth.
+        direct = self._plain and not self.options.residual
         self._ready_shape = self.action_space.shape if direct else None
+        self._ready_dtype = self.action_space.dtype
 
     def contexts(self, split: str) -> np.ndarray:
         """A split's scores, read-only: `(requests, n)`, or `(periods, T, n)` for equal periods.
@@ -221,8 +227,10 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
             split, resample = self.options.split, self.options.resample
             self._dealer = Dealer(self.task, split, resample, self.np_random, self.np_random_seed)
         self.episode = self._dealer.draw()
-        self._goals = goals or drawn_goals(self.problem, self.options.goals, [self.np_random])
-        self.dynamics.start([self.episode], _THE_ENV, self._goals)
+        if not goals and self.options.goals:
+            goals = drawn_goals(self.problem, self.options.goals, [self.np_random])
+        self._goals = goals
+        self.dynamics.start([self.episode], _THE_ENV, goals)
         self._steps_left = len(self.episode.rows)
         observation, _, _, _, info = self._result()
         return observation, info
@@ -234,11 +242,14 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
             raise gym.error.ResetNeeded(f"{cause}; call reset() before step()")
         if (
             type(action) is np.ndarray
-            and action.dtype is _FLOAT32
+            and action.dtype is self._ready_dtype
             and action.shape == self._ready_shape
             and action.flags.carray
         ):
-            self._play_scores(action[None])
+            try:
+                self._play(action[None])
+            except ValueError:  # Nothing has changed, and the long way words the error in full.
+                self.dynamics.step(action, (), self.options.action)
         else:
             self.dynamics.step(action, (), self.options.action)
         self._steps_left -= 1
@@ -280,16 +291,18 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         )
 
     @cached_property
-    def _play_scores(self) -> Callable[..., None]:
+    def _play(self) -> Callable[[np.ndarray], None]:
+        """Plays a batch of one action that has the space's own form."""
         world, problem = self.dynamics.world, self.problem
-        kernel = fixed_to(play_scores, world, np.empty((1, 1), np.float32))
-        if problem.clicks or problem.listed:  # Other kernels follow.
-            return partial(self.dynamics.play, kernel)
-        return partial(kernel, world)
+        kernel, dtype = _KERNELS[self.options.action]
+        kernel = fixed_to(kernel, world, np.empty((1, *(self._ready_shape or ())), dtype))
+        others_follow = problem.clicks or problem.listed
+        play = partial(self.dynamics.play, kernel) if others_follow else partial(kernel, world)
+        return play if dtype == self._ready_dtype else lambda actions: play(actions.astype(dtype))
 
     def __getstate__(self) -> dict[str, Any]:
         # A copied view would no longer follow the copied dynamics.
-        derived = "_outputs", "_play_scores"
+        derived = "_outputs", "_play"
         return {name: value for name, value in vars(self).items() if name not in derived}
 
     def render(self) -> Any:

@@ -69,7 +69,9 @@ class Dynamics:
         """Begin these `episodes` in these `envs`, with the problem's goals or other `goals`."""
         world = self.world
         for env, (rows, ends, key) in zip(envs.tolist(), episodes, strict=True):
-            world.rows[env, : len(rows)], world.ends[env], world.keys[env] = rows, ends, key
+            world.rows[env, : len(rows)], world.keys[env] = rows, key
+            for period, end in enumerate(ends):  # Quicker than converting the tuple.
+                world.ends[env, period] = end
         begin(world, envs)
         if self.problem.listed:
             show_lists(world)
