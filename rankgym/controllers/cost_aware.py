@@ -14,7 +14,7 @@ from rankgym.tasks.task import Task
 
 # The plan's certified gap, as a share of its utility: looser past so many forecasts x constraints.
 _GAP, _GAP_IF_LARGE, _LARGE = 1e-6, 1e-3, 100
-_COUNTS, _COUNTS_IF_LONG = (5, 20, 50), (5, 20)
+_COUNTS, _COUNTS_IF_LONG = (5, 20, 50), (20, 50)
 _JOINT_CELLS = 3_000_000  # requests x constraints
 
 
@@ -44,12 +44,13 @@ class CostAware(Predictive):
         size = count * max(self.problem.horizon, self.problem.n_constraints)
         check_limit("cells", size, "forecasts x steps, or x constraints")
 
-    def adapter_candidates(self, task: Task) -> list[list[Params]]:
-        """Each count needs a plan of its own, so it too is tuned apart from the step's size."""
+    def candidates(self, task: Task) -> list[Params]:
+        """Every step with every count, since the best step shrinks as the forecasts grow."""
         counts: tuple[int, ...] = _COUNTS_IF_LONG if task.is_long else _COUNTS
         if task.temporal and task.periods("train") == 1:
             counts = (1,)
-        return [*super().adapter_candidates(task), [{"forecasts": count} for count in counts]]
+        steps = super().candidates(task)
+        return [step | {"forecasts": count} for count in counts for step in steps]
 
     def check_learned(self) -> None:
         super().check_learned()
@@ -62,11 +63,11 @@ class CostAware(Predictive):
 
     def forecasts(self, task: Task) -> np.ndarray:
         count = self.params["forecasts"]
-        if not task.temporal:
-            return to_come(self._for_drawn_requests(task, count))
-        if task.periods("train") > 1:
+        if task.temporal and task.periods("train") == 1:
+            return super().forecasts(task)  # Every sequence is the one training period.
+        if task.problem.calendar:  # Periods of unequal length cannot be mixed step by step.
             return to_come(self._for_drawn_periods(task, count))
-        return super().forecasts(task)  # Every sequence is the one training period.
+        return to_come(self._for_drawn_requests(task, count))
 
     def _for_drawn_periods(self, task: Task, count: int) -> np.ndarray:
         """Periods share no requests, so the best joint plan is each period's own."""
@@ -85,7 +86,12 @@ class CostAware(Predictive):
         from rankgym.solvers.scenarios import plan_scenarios
 
         problem, pooled, n_slots = self.problem, task.train_plan, count_slots(task, count)
-        rows = self.rng.integers(len(task.requests["train"]), size=(count, problem.horizon))
+        shape = count, problem.horizon
+        if task.temporal:  # Each step is that same step of any training period.
+            periods = self.rng.integers(task.periods("train"), size=shape)
+            rows = periods * problem.horizon + np.arange(problem.horizon)
+        else:
+            rows = self.rng.integers(len(task.requests["train"]), size=shape)
         drawn, sequences = np.unique(rows, return_inverse=True)
         slots = np.arange(problem.horizon) * n_slots // problem.horizon
         if len(drawn) * problem.n_constraints > _JOINT_CELLS:

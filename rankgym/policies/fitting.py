@@ -1,12 +1,13 @@
 """Fitting a controller to a task: what it learns, and the settings that were left to tune."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from rankgym.policies.tuning import one_by_one, race, side_by_side
 from rankgym.tasks.task import Task
+from rankgym.world.episodes import Episode
 from rankgym.world.options import Options
 
 Params = dict[str, Any]
@@ -27,16 +28,29 @@ def fit(blank: Any, task: Task, options: Options, seed: int) -> Any:
     if any(value is None for value in start.values()):
         own = learner.before_tuning(start).candidates(task.without_truth)
         rounds = [own, *rounds, own] if rounds else [own]
-    best, winners = start, dict[tuple[str, ...], Params]()
+    best = start
     for grid in rounds:
         distinct = {_fingerprint(left_open(each)): best | left_open(each) for each in grid}
-        field = tuple(map(_fingerprint, distinct.values()))
-        if field not in winners:  # Else nothing has changed since this very race was run.
-            runners = [learner.fitted(params) for params in distinct.values()]
-            heat = side_by_side if runners[0].shares_a_batch_with(runners) else one_by_one
-            winners[field] = runners[race(runners, task, options, heat, seed)].params
-        best = winners[field]
+        runners = [learner.fitted(params) for params in distinct.values()]
+        best = runners[race(runners, task, options, _in_batches, seed)].params
     return learner.fitted(best)
+
+
+def _in_batches(
+    runners: Sequence[Any], task: Task, options: Options, episodes: list[Episode]
+) -> np.ndarray:
+    """A heat in which runners that can share a batch do so, and the rest play one by one."""
+    scores, left, lone = np.empty((len(runners), len(episodes))), list(range(len(runners))), []
+    while left:
+        batch = [index for index in left if runners[left[0]].shares_a_batch_with([runners[index]])]
+        if len(batch) > 1:
+            scores[batch] = side_by_side([runners[i] for i in batch], task, options, episodes)
+            left = [index for index in left if index not in batch]
+        else:
+            lone.append(left.pop(0))
+    if lone:
+        scores[lone] = one_by_one([runners[index] for index in lone], task, options, episodes)
+    return scores
 
 
 class _Untuned(BaseException):

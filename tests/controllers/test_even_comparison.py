@@ -2,6 +2,7 @@ import json
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import small_env
 
@@ -67,3 +68,15 @@ def test_a_given_number_or_a_lone_training_period_leaves_nothing_to_tune(planned
     controllers.make("cost-aware", small_env(), forecasts=7)
     controllers.make("cost-aware", gym.make("RankConstraint-EarlyLate-v0"), **STEP)
     assert planned == [7, 1]
+
+
+def test_the_step_is_tuned_with_each_number_of_forecasts():
+    env = small_env()
+    grid = controllers.make("cost-aware", env, **STEP).candidates(env.unwrapped.task)
+    assert pd.DataFrame(grid).groupby(["optimizer", "lr", "momentum"]).size().eq(3).all()
+
+
+def test_sequences_mix_the_training_periods_step_by_step_as_in_the_first_release():
+    env = gym.make("RankConstraint-Shift-v0", split="dev")
+    policy = controllers.make("cost-aware", env, forecasts=20, optimizer="sgd", lr=0.03108)
+    assert rankgym.evaluate(policy, env, 32)["regret"].mean() == pytest.approx(8.583, rel=0.03)
