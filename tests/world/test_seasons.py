@@ -119,6 +119,22 @@ def test_controllers_stop_paying_in_the_last_period_everywhere_alike(name):
         assert step < 16 or (np.diff(scores[shown]) < 0).all()
 
 
+def test_lookahead_lets_go_of_the_group_that_costs_more_than_it_brings():
+    """Item 0 is worthless, and item 1 is the best by far for one user in ten."""
+    rng = np.random.default_rng(0)
+    scores = rng.uniform(0.4, 0.5, (15 * 3, 60, 6))
+    scores[..., 0], scores[..., 1] = 0.0, np.where(rng.random((45, 60)) < 0.1, 5, 0.35)
+    given = {"data": scores, "groups": [[0], [1]], "targets": 20, "cutoff": 2, "horizon": 60}
+    env = season_env(**given)
+    letting, keeping = (
+        rankgym.evaluate(controllers.make("lookahead", env, let_go=flag), env, 3)
+        for flag in (True, False)
+    )
+    assert (letting["shortfall_0"] > 55).all()
+    assert (letting["shortfall_1"] < 20).all()  # It falls short only in the last period.
+    assert letting["regret"].mean() < 0.5 * keeping["regret"].mean()
+
+
 def test_a_season_of_calendar_days_on_a_log():
     env = log_env(random_log(days=30), season=3, action="matrix")
     oracle = controllers.make("oracle", env)

@@ -15,8 +15,9 @@ from rankgym.controllers.lookahead.books import PRICES, first_books
 from rankgym.controllers.lookahead.deciding import rank
 from rankgym.controllers.lookahead.forecast import KNOTS, Forecast
 from rankgym.controllers.lookahead.learning import learn_forecast
+from rankgym.controllers.lookahead.letting_go import LettingGo
 from rankgym.policies.controller import Controller, Params
-from rankgym.policies.protocol import Ranked
+from rankgym.policies.protocol import Adapter, Ranked
 from rankgym.situations.situation import Situation
 from rankgym.tasks.task import Task
 
@@ -32,18 +33,36 @@ class Lookahead(Controller):
         margin: Exposure kept in hand, in standard deviations of the last few requests' exposure.
         evidence: The z-score that a departure from the forecast must pass before it counts.
         use_dev: Whether to learn from dev as well as train. By default yes, except on a dev env.
+        let_go: In a season, whether to stop paying for a group that costs more than it brings.
+        patience: How many standard errors below 0 its worth must be for that. Tuned on dev.
     """
 
     defaults = {"margin": 0.8, "evidence": 2.0, "use_dev": True}
 
     def defaults_for(self, env: Any, given: Params) -> Params:
         # Scored on dev, it must not have learned from dev.
-        return super().defaults_for(env, given) | {"use_dev": env.options.split != "dev"}
+        defaults = super().defaults_for(env, given) | {"use_dev": env.options.split != "dev"}
+        if env.problem.season:
+            defaults |= {"let_go": True} | ({"patience": None} if given.get("let_go", True) else {})
+        return defaults
+
+    def adapter_candidates(self, task: Task) -> list[list[Params]]:
+        patience = [{"patience": each} for each in (0.5, -0.5, 0.0, 1.0, 2.0)]
+        return super().adapter_candidates(task) + ([patience] if self.params.get("let_go") else [])
+
+    def make_adapters(self) -> list[Adapter]:
+        adapters = super().make_adapters()
+        if self.params.get("let_go"):
+            units, patience = self.learned["price_units"], float(self.params["patience"])
+            adapters.append(LettingGo(units, patience, self.problem.season))
+        return adapters
 
     def check_params(self) -> None:
         check_number("margin", self.params["margin"])
         check_number("evidence", self.params["evidence"])
         check_choice("use_dev", self.params["use_dev"], (True, False))
+        check_choice("let_go", self.params.get("let_go", True), (True, False))
+        check_array("patience", self.params.get("patience") or 0, ())
 
     def learn(self, task: Task) -> dict[str, np.ndarray]:
         splits = ("train", "dev") if self.params["use_dev"] else ("train",)
