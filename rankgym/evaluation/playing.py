@@ -45,7 +45,7 @@ def roll_out(
     if isinstance(policy, Controller):
         rng = np.random.default_rng([seed, 1])
         form = ActionForm(options.action, env.dynamics.world.price_scale)
-        controller = policy.on(task.problem).changed(rng=rng, form=form)
+        controller = policy.on(env).changed(rng=rng, form=form)
 
         def player(batch: list[int]) -> Stepper:
             memory = np.tile(controller.blank_memory(), (len(batch), 1))
