@@ -1,69 +1,88 @@
-"""Picking the checkpoint to keep."""
+"""Scoring an agent on dev as it trains, keeping its best checkpoint, and saving as it goes."""
 
 import copy
+import pickle
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
+import torch
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecNormalize
 from tqdm import tqdm
 
-from rankgym.agents.agent import Agent
-from rankgym.envs.sb3 import RankingVecEnv
+from rankgym.agents.folder import Trained
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.evaluation.episodes import dev_scores
+from rankgym.storage import atomic_write
 
-_CHECKPOINTS = 20
+PROGRESS = "unfinished.pt"
+_CHECKPOINTS = 12
 
 
 class KeepBest(BaseCallback):
-    """Scores the agent on dev now and then, stops at the step budget, and restores the best."""
+    """Stops at the budget of env `steps`, each of which is `members` of SB3's."""
 
     def __init__(
-        self,
-        agent: Agent,
-        env: VecNormalize,
-        native: RankingVecEnv,
-        dev: RankingConstraintEnv,
-        total_steps: int,
-        bar: tqdm,
+        self, agent: Trained, dev: RankingConstraintEnv, steps: int, members: int, bar: tqdm
     ) -> None:
         super().__init__()
-        self.agent, self.env, self.dev, self.bar = agent, env, dev, bar
-        self.dynamics, self.total_steps = native.vector.dynamics, total_steps
+        self.agent, self.dev, self.steps, self.members, self.bar = agent, dev, steps, members, bar
         self.curve: list[dict[str, float]] = []
+        self.best: dict[str, Any] = {}
+        self.file: Path | None = None
+        self.identity = ""
+
+    def save_to(self, file: Path, identity: str, saved: dict[str, Any] | None) -> None:
+        """Write each checkpoint to `file`, carrying on from what was `saved` there."""
+        self.file, self.identity = file, identity
+        if saved:
+            model, self.curve, self.best = self.agent.model, saved["curve"], saved["best"]
+            model.set_parameters(saved["parameters"])
+            model.num_timesteps = saved["samples"]
+            self.bar.update(model.num_timesteps // self.members)
 
     def _on_step(self) -> bool:
-        self.bar.update(self.env.num_envs)
-        last = self.num_timesteps + self.env.num_envs > self.total_steps
-        if last or self.num_timesteps >= len(self.curve) * self.total_steps / _CHECKPOINTS:
-            self._score()
+        done, stride = self.num_timesteps // self.members, self.model.n_envs // self.members
+        self.bar.update(stride)
+        last = done + stride > self.steps
+        if last or done >= len(self.curve) * self.steps / _CHECKPOINTS:
+            self._checkpoint(done)
         return not last
 
-    def _score(self) -> None:
-        agent, scale = self.agent, self.dynamics.world.price_scale
-        statistics: Any = getattr(self.env, "obs_rms", None)
-        agent.learned = {
-            "mean": np.array(statistics.mean if statistics else 0.0),
-            "spread": np.array(np.sqrt(statistics.var + self.env.epsilon) if statistics else 1.0),
-            "clip": np.array(self.env.clip_obs if statistics else np.inf),
-            "centre": scale.centre,
-            "ceiling": scale.ceiling,
-            "reach": np.array(self.dynamics.residual_reach),
-        }
-        scores = dev_scores(agent.changed(), self.dev)
+    def _checkpoint(self, done: int) -> None:
+        scores = dev_scores(self.agent, self.dev)
         if all(scores["objective"] > point["objective"] for point in self.curve):
-            self.best = (
-                copy.deepcopy(self.model.policy.state_dict()),
-                agent.learned,
-                self.num_timesteps,
-            )
+            self.best = {"weights": copy.deepcopy(self.model.policy.state_dict()), "steps": done}
             self.bar.set_postfix_str(f"best dev regret {scores['regret']:.3g}")
-        self.curve.append({"steps": self.num_timesteps, **scores})
+        self.curve.append({"steps": done, **{name: float(each) for name, each in scores.items()}})
+        if self.file:
+            state: dict[str, Any] = {
+                "identity": self.identity,
+                "curve": self.curve,
+                "best": self.best,
+            }
+            state |= {"parameters": self.model.get_parameters(), "samples": self.num_timesteps}
+            with atomic_write(self.file) as file:
+                torch.save(state, file)
 
     def _on_training_end(self) -> None:
-        weights, self.agent.learned, best_at = self.best
-        self.model.policy.load_state_dict(weights)
-        self.agent.params |= {"steps": self.num_timesteps, "best_at": best_at}
+        self.model.policy.load_state_dict(self.best["weights"])
+        done = self.num_timesteps // self.members
+        self.agent.params |= {"steps": done, "best_at": self.best["steps"]}
         self.agent.curve = pd.DataFrame(self.curve)
+
+
+def read_progress(file: Path, identity: str) -> dict[str, Any] | None:
+    """What an unfinished run of this very training left in `file`, if that exists."""
+    if not file.exists():
+        return None
+    try:
+        saved = torch.load(file, "cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError):
+        saved = None
+    if not isinstance(saved, dict) or saved.get("identity") != identity:
+        raise FileExistsError(
+            f"{file} is from another training, with other data, settings or seed; run that one "
+            "again to finish it, choose another folder, or pass --force to replace it"
+        )
+    return saved

@@ -5,6 +5,7 @@ import inspect
 import io
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -15,12 +16,15 @@ import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.utils import LinearSchedule
-from stable_baselines3.common.vec_env import VecNormalize
 from tqdm import tqdm
 
-from rankgym.agents.agent import AGENT_FILES, Agent, holds_agent
-from rankgym.agents.checkpoints import KeepBest
+from rankgym import __version__
+from rankgym.agents.agent import Agent
+from rankgym.agents.checkpoints import PROGRESS, KeepBest, read_progress
+from rankgym.agents.flat_agent import FlatAgent
+from rankgym.agents.folder import AGENT_FILES, Trained, holds_agent
 from rankgym.agents.models import read_model
+from rankgym.agents.seats import SharedVecEnv
 from rankgym.checks import check_count, check_known
 from rankgym.envs.sb3 import RankingVecEnv
 from rankgym.envs.single import RankingConstraintEnv
@@ -31,10 +35,6 @@ from rankgym.recipes import Recipe
 from rankgym.tasks.build import build_task
 from rankgym.tasks.settings import anchor_paths, expand
 from rankgym.tasks.task import Task
-from rankgym.world.aids import reference_prices
-from rankgym.world.state import observe
-
-_TRAINING_COST = 6  # times the prices that clear the training data
 
 
 def train(
@@ -50,38 +50,58 @@ def train(
     hyperparameters: dict[str, Any] | None = None,
     show_progress: bool = True,
     **keywords: Any,
-) -> Agent:
-    """Train on a task, given by its name, file or env, or by `gym.make`'s `keywords`.
+) -> Trained:
+    """Train an agent on the train split, and return its best checkpoint on dev.
 
-    Returns the checkpoint with the best true objective on dev, saved in the folder `out` if given.
-    Only with `force` does it replace an agent there, or any other file.
+    Args:
+        task: A task's name or file, or an env.
+        algo: "ppo", "a2c", "sac" or "td3".
+        seed: For the network and the episodes.
+        out: A folder to save it in. After a kill, the same call carries on from there.
+        force: Replace an agent in that folder, or any other file.
+        steps: Env steps in all. By default fewer where each holds many constraints.
+        action: "prices", the default; or "scores", for a network that gives the ranking itself.
+        plain: Train on the raw env, with no learning aids.
+        hyperparameters: For the SB3 class, in place of the recipe's.
+        show_progress: Whether to show a bar.
+        **keywords: `gym.make`'s keywords that define a task.
     """
     recipe = Recipe(algo, action, steps, plain, hyperparameters or {})
     check_count("seed", seed, least=0)
     _check_hyperparameters(recipe)
-    with _claimed(Path(out), force) if out is not None else nullcontext():
+    with _claimed(Path(out), force) if out is not None else nullcontext(), one_thread():
         task, source = _task_and_source(task, keywords)
-        bar = tqdm(
-            total=recipe.total_steps,
-            desc=algo,
-            unit="step",
-            unit_scale=True,
-            disable=not show_progress,
-        )
-        with _one_thread(), bar:
-            agent = _learn(task, recipe, seed, bar)
-        agent.params["task"] = _as_json(source)
-        if out is not None:
-            agent.save(out)
+        file = None if out is None else Path(out, PROGRESS)
+        identity = re.sub(" at 0x[0-9a-f]+", "", repr((task.digest, recipe, seed, __version__)))
+        saved = read_progress(file, identity) if file and not force else None
+        # Sub-env i is seeded seed + i, so neighbouring seeds would share most of their episodes.
+        own_seed = int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1)
+        agent, members = (_plain_agent if plain else _shared_agent)(task, recipe, own_seed)
+        agent.params |= {"seed": seed, "task": _as_json(source)}
+        total, dev = recipe.total_steps(members), RankingConstraintEnv(task=task, split="dev")
+        with tqdm(
+            total=total, desc=algo, unit="step", unit_scale=True, disable=not show_progress
+        ) as bar:
+            keeper = KeepBest(agent, dev, total, members, bar)
+            if file:
+                keeper.save_to(file, identity, saved)
+            left = max(total * members - agent.model.num_timesteps, 1)
+            agent.model.learn(left, keeper, reset_num_timesteps=False)
+        if task.problem.season and isinstance(agent, Agent):
+            agent = agent.refitted(dev)  # How hard to try now depends on what it has learned.
+        if file:
+            agent.save(file.parent)
+            file.unlink()
     return agent
 
 
 @contextmanager
 def _claimed(folder: Path, force: bool) -> Iterator[None]:
     with sole_use(folder):
-        if holds_agent(folder) and not force:
-            raise FileExistsError(f"{folder} already holds an agent; {ADVICE}")
-        Outputs(force=force).check(*(folder / name for name in AGENT_FILES))
+        if not (folder / PROGRESS).exists():  # Else any files are those of a kill while saving.
+            if holds_agent(folder) and not force:
+                raise FileExistsError(f"{folder} already holds an agent; {ADVICE}")
+            Outputs(force=force).check(*(folder / name for name in AGENT_FILES))
         yield
 
 
@@ -103,70 +123,43 @@ def _check_hyperparameters(recipe: Recipe) -> None:
             raise ValueError(f"the hyperparameter {name} cannot be the text {value!r}")
 
 
-def _learn(task: Task, recipe: Recipe, seed: int, bar: tqdm) -> Agent:
-    options, cost, aided = recipe.env_options, task.problem.cost, not recipe.plain
-    # The full hinge dwarfs every other signal; a few times the fair price teaches the same lesson.
-    training_task = (
-        task.with_cost(np.minimum(_TRAINING_COST * reference_prices(task), cost)) if aided else task
-    )
-    resample = aided and task.temporal and task.periods("train") == 1
-    native = (_StaggeredEnv if aided else RankingVecEnv)(
-        training_task, recipe.num_envs, max_price=cost, resample=resample, **options
-    )
-    env = VecNormalize(native, norm_obs=aided, norm_reward=aided, gamma=1.0, epsilon=1e-30)
+def _shared_agent(task: Task, recipe: Recipe, seed: int) -> tuple[Trained, int]:
+    envs = SharedVecEnv(task, recipe.action_form, recipe.num_envs, seed)
+    return envs.as_agent(new_model(envs, recipe, seed)), envs.members
 
+
+def _plain_agent(task: Task, recipe: Recipe, seed: int) -> tuple[Trained, int]:
+    problem, options = task.problem, {"action": recipe.action_form}
+    params: dict[str, Any] = {"algo": recipe.algo, "options": options, "aids": []}
+    params |= {"has_unavailable": problem.has_unavailable}
+    unscaled = {"mean": 0.0, "spread": 1.0, "clip": np.inf}
+    learned = unscaled | {"centre": problem.cost / 2, "ceiling": problem.cost}
+    agent = FlatAgent(Stored(kind_of(FlatAgent), problem, params, learned, {}))
+    agent.model = new_model(RankingVecEnv(task, recipe.num_envs, **options), recipe, seed)
+    return agent, 1
+
+
+def new_model(envs: Any, recipe: Recipe, seed: int) -> Any:
+    """An untrained SB3 model with the `recipe`'s settings."""
     settings = copy.deepcopy(recipe.model_settings)
     if not callable(rate := settings["learning_rate"]):
-        settings["learning_rate"] = LinearSchedule(rate, rate / 20, 1.0)
-    if recipe.algo in ("sac", "td3"):
-        settings.setdefault("buffer_size", min(recipe.total_steps + recipe.num_envs, 1_000_000))
+        settings["learning_rate"] = LinearSchedule(rate, rate / 30, 1.0)
+    if not recipe.plain:
+        settings["policy_kwargs"] = {"activation_fn": torch.nn.ReLU} | settings["policy_kwargs"]
     if recipe.algo == "td3":
-        size = native.vector.dynamics.action_shapes[options["action"]]
-        settings.setdefault("action_noise", NormalActionNoise(np.zeros(size), np.full(size, 0.15)))
-    # Sub-env i is seeded seed + i, so neighbouring seeds would share most of their episodes.
-    own_seed = int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1)
+        shape = envs.action_space.shape
+        settings.setdefault("action_noise", NormalActionNoise(np.zeros(shape), np.full(shape, 0.1)))
     model = getattr(sb3, recipe.algo.upper())(
-        "MlpPolicy", env, seed=own_seed, device="cpu", **settings
+        "MlpPolicy", envs, seed=seed, device="cpu", **settings
     )
-
     if "policy_kwargs" in recipe.hyperparameters:  # Find out now if it could not be loaded again.
         model.save(saved := io.BytesIO())
         read_model(saved, recipe.algo)
-
-    aids = [f"{name}={value}" for name, value in options.items() if name != "action"]
-    aids += ["resample"] * resample + ["training cost", "staggered", "normalised"] * aided
-    params: dict[str, Any] = {"algo": recipe.algo, "seed": seed, "options": options, "aids": aids}
-    params["has_unavailable"] = task.problem.has_unavailable
-    agent = Agent(Stored(kind_of(Agent), task.problem, params, {}, {}))
-    agent.model = model
-    dev = RankingConstraintEnv(task=task, split="dev")
-    keeper = KeepBest(agent, env, native, dev, recipe.total_steps, bar)
-    model.learn(recipe.total_steps, callback=keeper)
-    return agent
-
-
-class _StaggeredEnv(RankingVecEnv):
-    """Begins its first episodes at evenly spread steps, on pace.
-
-    In lockstep, each batch would hold one phase of the episode, and most would hold no hinge.
-    """
-
-    def reset(self) -> np.ndarray:
-        super().reset()
-        dynamics, task = self.vector.dynamics, self.vector.task
-        world, lengths = dynamics.world, dynamics.world.ends[:, 0]
-        world.steps[:] = np.arange(self.num_envs) * lengths // self.num_envs
-        if task.problem.shares is not None:
-            for env, (rows, steps) in enumerate(zip(world.rows, world.steps, strict=True)):
-                world.supplied[env] = world.supply[rows[:steps]].sum()
-        world.gathered[:, 0] = (world.steps / lengths)[:, None] * world.amounts
-        world.gathered[:, 0] += np.outer(world.supplied, world.rules.shares)
-        observe(world)
-        return dynamics.observations()
+    return model
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """These networks are too small to gain from threads, and one thread repeats exactly."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

@@ -179,9 +179,7 @@ def _resolve(
     if kind in ALGORITHMS:
         require("stable_baselines3", "rl")
         check_known(f"setting of {kind}:", entry, [each.name for each in fields(Recipe)][1:])
-        recipe = Recipe(kind, **entry)
-        written_out = {"steps": recipe.total_steps, "hyperparameters": recipe.model_settings}
-        return None, entry | written_out, {}
+        return None, entry | {"hyperparameters": Recipe(kind, **entry).model_settings}, {}
     options: dict[str, Any] = {"action": action} | {
         name: entry.pop(name) for name in _ENV_OPTIONS & set(entry)
     }

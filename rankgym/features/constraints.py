@@ -33,7 +33,7 @@ FEATURES = (
 PREVIEW = FEATURES.index("this request's exposure, from the forecast")
 _FIRST_SPAN = len(FEATURES) - 2 * len(_SPANS)
 LARGEST_FEATURE = 5.0
-HIGHEST_COST = 40  # in units above the paced price; a higher cost looks the same
+_HIGHEST_COST = 40  # in units above the paced price; a higher cost looks the same
 
 # A constraint's memory. Then, for each span, the sums of 1, of the price and of the surprise.
 _HAS_ACTED, _EXPOSURE, _FORECAST, _PRICE, _ACTION, _SUMS = range(6)
@@ -106,7 +106,7 @@ def write_features(
             shown[0], shown[1] = 2 * position / n_slots - 1, 2 / np.sqrt(left)
             shown[2], shown[3] = 2 / np.sqrt(own[_SUMS] + 1), 4 * doubt / left
             shown[4], shown[5] = np.arcsinh((price - centre) / unit), np.arcsinh(price / unit) / 2
-            shown[6] = np.arcsinh(min((cost - price) / unit, HIGHEST_COST)) / 2 - 1
+            shown[6] = np.arcsinh(min((cost - price) / unit, _HIGHEST_COST)) / 2 - 1
             shown[7] = np.arcsinh(need / noise) / 3
             shown[8] = np.arcsinh((need - left * rates[-1]) / spread) / 2
             shown[9] = np.arcsinh((need - left * free) / spread) / 2

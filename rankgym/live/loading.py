@@ -8,6 +8,7 @@ from typing import Any
 from rankgym.checks import check_array
 from rankgym.controllers import REGISTRY
 from rankgym.controllers.migrations import from_format_1, with_later_settings
+from rankgym.controllers.network import NetworkController
 from rankgym.live.books import Books
 from rankgym.live.ranker import LiveRanker
 from rankgym.policies.files import Stored, kind_of, read_controller
@@ -24,7 +25,7 @@ def load_controller(path: str | os.PathLike[str]) -> LiveRanker:
     # By registered name only: a file never chooses what gets imported.
     classes: dict[str, Any] = {
         kind_of(cls): cls
-        for cls in REGISTRY.values()
+        for cls in (*REGISTRY.values(), NetworkController)
         if isinstance(cls, type) and not issubclass(cls, Hindsight)
     }
     if stored.kind not in classes:

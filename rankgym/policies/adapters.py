@@ -15,6 +15,7 @@ from rankgym.tasks.task import Task
 
 Params = dict[str, Any]
 
+ADAPTER_SETTINGS = ("correction", "prior", "optimism", "cost", "spare")
 _MOST_REMEMBERED = 4096  # items
 _ITEM, _CLICKS, _EXPECTED = range(3)
 
@@ -104,7 +105,7 @@ def adapter_defaults(problem: Problem, given: Params) -> Params:
 
 def check_adapter_params(params: Params) -> None:
     check_choice("correction", params.get("correction", False), (True, False))
-    for name in ("prior", "optimism", "cost", "spare"):
+    for name in ADAPTER_SETTINGS[1:]:
         check_number(name, params.get(name))
     if params.get("prior") == 0:
         raise ValueError("prior must be above 0")

@@ -179,11 +179,11 @@ class Controller:
     def for_env(self, env: Any) -> Self:
         """This controller, giving the actions of another `env` on the same problem."""
         env = unwrap(env)
-        return self.on(env.problem).changed(form=_form_of(env))
+        return self.on(env).changed(form=_form_of(env))
 
-    def on(self, problem: Problem) -> Self:
-        """This controller for the situations of an env's `problem`, which must match its own."""
-        return self.changed(problem=as_seen_in(self.problem, problem))
+    def on(self, env: Any) -> Self:
+        """This controller for the situations of a bare `env`, whose problem must match its own."""
+        return self.changed(problem=as_seen_in(self.problem, env.problem))
 
     def with_problem(self, problem: Problem) -> Self:
         """This controller on a `problem` of other goals or more slots, with the same memory."""

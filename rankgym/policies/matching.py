@@ -14,7 +14,7 @@ def as_seen_in(mine: Problem, theirs: Problem) -> Problem:
     """
     if mine is theirs:
         return mine
-    if part := _difference(mine, theirs):
+    if part := difference(mine, theirs):
         raise ValueError(f"this policy was made for other settings than the env's: {part}")
     if not mine.listed:
         return mine.with_flags(theirs.has_unavailable)
@@ -22,7 +22,8 @@ def as_seen_in(mine: Problem, theirs: Problem) -> Problem:
     return replace(theirs, **kept)
 
 
-def _difference(mine: Problem, theirs: Problem) -> str | None:
+def difference(mine: Problem, theirs: Problem) -> str | None:
+    """The first setting that makes them different problems, if any."""
     settings = ["listed", "calendar", "normalised", "impact", "clicks", "season"]
     settings += ["names"] if mine.listed else []
     settings += [] if mine.calendar else ["horizon"]

@@ -118,7 +118,7 @@ def test_a_controller_learns_from_no_truth():
     assert Peeking(clicks_env()).learned == {"seen": [None] * 3}
 
 
-@pytest.mark.parametrize("name", ["myopic", "stationary", "predictive"])
+@pytest.mark.parametrize("name", ["myopic", "stationary", "predictive", "lookahead"])
 def test_controllers_steer_by_the_clicks_that_really_came(name):
     """The estimate promises twice the clicks that come."""
     data = splits(steps=600)
@@ -174,7 +174,7 @@ def test_a_live_ranker_that_is_told_the_clicks_does_as_in_the_env(name):
 def test_clicks_work_on_a_log_and_late_ones_go_to_their_own_day():
     log = random_log().assign(real=lambda rows: rows["score"] ** 2)
     env = log_env(log, truth="real", progress="clicks", targets={"s0": 2}, observation="dict")
-    policy = controllers.make("lookahead", env, correction=True)
+    policy = controllers.make("lookahead", env, correction=True, prior=2)
     table = rankgym.evaluate(policy, env)
     assert play(policy, env)[1] == pytest.approx(table["objective"][0])
     assert table["utility"][0] < day_of(log, table["period"][0])["real"].sum()

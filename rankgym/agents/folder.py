@@ -1,0 +1,38 @@
+"""What every trained agent has, and its folder on disk."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rankgym.policies.controller import Controller
+from rankgym.policies.files import write_controller
+from rankgym.storage import atomic_write
+
+SETTINGS, MODEL, CURVE = AGENT_FILES = "agent.npz", "model.zip", "curve.csv"
+
+
+class Trained(Controller):
+    """A controller with an SB3 `model`, whose `params` also record how that was trained."""
+
+    model: Any = None
+    curve = pd.DataFrame(columns=["steps", "objective", "regret"])  # on dev, at each checkpoint
+
+    @property
+    def trained_on(self) -> dict[str, Any] | None:
+        """The keywords of its task, unless that was made from arrays."""
+        return self.params["task"]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the agent into the folder `path`, for `rankgym.load_agent`."""
+        folder = Path(path)
+        with atomic_write(folder / MODEL) as file:
+            self.model.save(file)
+        with atomic_write(folder / CURVE) as file:
+            self.curve.to_csv(file, index=False)
+        write_controller(folder / SETTINGS, Controller.stored(self))
+
+
+def holds_agent(folder: Path) -> bool:
+    return (folder / SETTINGS).is_file()

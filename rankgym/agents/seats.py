@@ -1,0 +1,95 @@
+"""Stable-Baselines3 envs in which one network is shared by all constraints, or by all items."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+
+from rankgym.agents.agent import Agent
+from rankgym.checks import check_count
+from rankgym.envs.single import RankingConstraintEnv
+from rankgym.envs.unwrap import unwrap
+from rankgym.features.constraints import LARGEST_FEATURE
+from rankgym.practice.classroom import Classroom
+
+
+class SeatsVecEnv(VecEnv):
+    """Each seat of each classroom is a sub-env with a one-number action."""
+
+    def __init__(self, classrooms: Sequence[Classroom]) -> None:
+        self.classrooms, seats = classrooms, [room.seats for room in classrooms]
+        self._firsts, size = np.cumsum(seats)[:-1], classrooms[0].player.pacer.n_features
+        features = gym.spaces.Box(-LARGEST_FEATURE, LARGEST_FEATURE, (size,), np.float32)
+        self.num_envs, self.render_mode = sum(seats), None
+        super().__init__(sum(seats), features, gym.spaces.Box(-1, 1, (1,), np.float32))
+
+    def reset(self) -> np.ndarray:
+        return np.concatenate([room.reset() for room in self.classrooms])
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = np.split(actions, self._firsts)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        results = map(Classroom.step, self.classrooms, self._actions)
+        features, rewards, ended = map(np.concatenate, zip(*results, strict=True))
+        return features, rewards.astype(np.float32), ended, [{} for _ in range(self.num_envs)]
+
+    def close(self) -> None:
+        pass
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise AttributeError(f"there are no separate envs to set {attr_name} on")
+
+    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
+        raise AttributeError(f"there are no separate envs to call {method_name} on")
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+
+class SharedVecEnv(SeatsVecEnv):
+    """The env that `rankgym.train` learns on, for your own `MlpPolicy`.
+
+    Each constraint of each episode is a sub-env, with its features as the observation, one number
+    as the action, and its share of the regret as the reward.
+
+    Args:
+        task: A task's name or file, or an env.
+        action: "prices"; or "scores", where each item that has a group is a sub-env, and the
+            ranking is a plain sort.
+        seats: About how many sub-envs.
+        seed: Chooses the training episodes.
+        **keywords: `gym.make`'s keywords that define a task.
+    """
+
+    def __init__(
+        self,
+        task: Any = None,
+        action: str = "prices",
+        seats: int = 512,
+        seed: int = 0,
+        **keywords: Any,
+    ) -> None:
+        check_count("seats", seats)
+        task = unwrap(task).task if hasattr(task, "unwrapped") else task
+        self.dev = RankingConstraintEnv(task=task, split="dev", **keywords)
+        self.player = Agent(self.dev, seed, action=action)
+        super().__init__([Classroom(self.dev.task, self.player, seats, seed)])
+        self.members = len(self.classrooms[0].members)  # The sub-envs that share an episode.
+
+    def as_agent(self, model: Any) -> Agent:
+        """A `model` that was trained here, as a policy for the plain task and for any other."""
+        record = {
+            "algo": type(model).__name__.lower(),
+            "options": {"action": self.player.params["action"]},
+            "aids": ["reward=regret", "observation=features", "shared weights"],
+            "steps": model.num_timesteps // self.members,
+            "best_at": model.num_timesteps // self.members,
+            "task": None,
+        }
+        return self.player.changed(model=model, params=self.player.params | record)

@@ -1,0 +1,110 @@
+"""A small network that is shared by all constraints, or by all items, as a controller."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from rankgym.checks import check_array, check_choice
+from rankgym.features.curves import Curves, checked_curves, learn_curves
+from rankgym.features.pacer import Pacer, View
+from rankgym.policies.adapters import ADAPTER_SETTINGS
+from rankgym.policies.controller import Controller, Params
+from rankgym.policies.fitting import fit
+from rankgym.policies.matching import difference
+from rankgym.policies.protocol import Decision, Prices, Ranked
+from rankgym.situations.situation import Situation
+from rankgym.solvers.sorting import sort_rows
+from rankgym.tasks.task import Task
+from rankgym.world.options import Options
+
+ACTIVATIONS: dict[str, Any] = {
+    "Tanh": np.tanh,
+    "ReLU": lambda values: np.maximum(values, 0),
+    "Identity": lambda values: values,
+}
+# Each layer is its weights (inputs, outputs), its biases, and the name of its activation.
+Layers = list[tuple[np.ndarray, np.ndarray, str]]
+
+
+class NetworkController(Controller):
+    """Learns only its features' curves from a task, so that the same network plays any.
+
+    The network is `learned["layers"]`. With none, every action is 0. Under clicks, the estimate
+    is corrected by default.
+
+    Args:
+        action: "prices": an action for each constraint, and the best ranking at those prices.
+            "scores": one for each item, and a plain sort.
+    """
+
+    defaults = {"action": "prices"}
+
+    def defaults_for(self, env: Any, given: Params) -> Params:
+        wanted = {"correction": True} if env.problem.clicks else {}
+        return super().defaults_for(env, wanted | given) | wanted
+
+    def check_params(self) -> None:
+        check_choice("action", self.params.get("action", "prices"), ("prices", "scores"))
+
+    def learn(self, task: Task) -> dict[str, Any]:
+        return learn_curves(task)._asdict() | {"layers": self.learned.get("layers", [])}
+
+    def check_learned(self) -> None:
+        self.learned |= checked_curves(self.learned, self.problem.n_constraints)._asdict()
+        inputs = self.pacer.n_features
+        for weights, biases, activation in self.learned["layers"]:
+            inputs = check_array("a layer", weights, (inputs, None)).shape[1]
+            check_array("a layer's biases", biases, (inputs,))
+            check_choice("a layer's activation", activation, ACTIVATIONS)
+        if self.learned["layers"] and inputs != 1:
+            raise ValueError("the network must end in one number")
+
+    def on(self, env: Any) -> Self:
+        """On another problem, or at another cost, it learns that task's curves from train."""
+        mine, theirs = self.problem, env.problem
+        if not difference(mine, theirs) and np.array_equal(mine.cost, theirs.cost):
+            return super().on(env)
+        if env.task not in self._elsewhere:
+            self._elsewhere[env.task] = self.refitted(env)
+        return self._elsewhere[env.task]
+
+    def refitted(self, env: Any) -> Self:
+        """The same network, with the curves of this `env`'s task and its adapters tuned anew."""
+        kept = {name: value for name, value in self.params.items() if name not in ADAPTER_SETTINGS}
+        own = self.defaults_for(env, {}) | {name: kept[name] for name in self.defaults}
+        blank = self.changed(problem=env.problem, params=own)
+        fitted = fit(blank, env.task, Options(action="ranking"), 0)
+        return fitted.changed(params=kept | fitted.params)
+
+    @cached_property
+    def _elsewhere(self) -> dict[Task, Self]:
+        return {}
+
+    @cached_property
+    def pacer(self) -> Pacer:
+        curves = Curves(*(self.learned[name] for name in Curves._fields))
+        return Pacer(curves, by_item=self.params.get("action") == "scores")
+
+    def first_memory(self) -> np.ndarray:
+        return np.zeros(self.pacer.memory_size)
+
+    def answer(self, features: np.ndarray) -> np.ndarray:
+        """An action for each row of `features`."""
+        values = features if self.learned["layers"] else np.zeros(len(features))
+        for weights, biases, activation in self.learned["layers"]:
+            values = ACTIVATIONS[activation](values @ weights + biases)
+        return values
+
+    def decide(self, situation: Situation, memory: np.ndarray) -> Decision:
+        view = self.pacer.look(self.problem.rules, situation, memory)
+        count, members, size = view.features.shape
+        actions = self.answer(view.features.reshape(-1, size)).reshape(count, members)
+        return self.decision_for(situation, memory, view, actions)
+
+    def decision_for(
+        self, situation: Situation, memory: np.ndarray, view: View, actions: np.ndarray
+    ) -> Prices | Ranked:
+        """What the network's `actions` on this `view` of the `situation` stand for."""
+        prices, keys = self.pacer.apply(self.problem.rules, situation, memory, view, actions)
+        return Prices(prices) if keys is None else Ranked(sort_rows(keys), prices)
