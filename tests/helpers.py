@@ -6,7 +6,7 @@ import numpy as np
 import rankgym  # noqa: F401
 
 TUNED = ["proportional", "stationary", "predictive", "cost-aware"]
-ONLINE = ["unconstrained", "fixed-price", "myopic", *TUNED, "lookahead"]
+ONLINE = ["unconstrained", "fixed-price", "myopic", *TUNED, "lookahead", "pretrained"]
 
 
 def splits(steps=24, items=6, seed=0, unavailable=0.0):

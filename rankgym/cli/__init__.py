@@ -12,10 +12,22 @@ from rankgym.cli.compile import compile_ahead
 from rankgym.cli.data import fetch, inspect, tasks
 from rankgym.cli.evaluate import evaluate
 from rankgym.cli.experiments import benchmark, report, train
+from rankgym.cli.learning import collect, pretrain
 
 
 @click.group(
-    commands=[evaluate, train, benchmark, report, inspect, tasks, fetch, compile_ahead],
+    commands=[
+        evaluate,
+        train,
+        collect,
+        pretrain,
+        benchmark,
+        report,
+        inspect,
+        tasks,
+        fetch,
+        compile_ahead,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__)

@@ -13,6 +13,7 @@ from rankgym.controllers.lookahead import Lookahead
 from rankgym.controllers.myopic import Myopic
 from rankgym.controllers.oracle import Oracle
 from rankgym.controllers.predictive import Predictive
+from rankgym.controllers.pretrained import Pretrained
 from rankgym.controllers.proportional import Proportional
 from rankgym.controllers.stationary import Stationary
 from rankgym.controllers.unconstrained import Unconstrained
@@ -46,6 +47,7 @@ REGISTRY: dict[str, Factory] = {
     "predictive": Predictive,
     "cost-aware": CostAware,
     "lookahead": Lookahead,
+    "pretrained": Pretrained,
     "oracle": Oracle,
 }
 

@@ -25,6 +25,8 @@ def rehearse() -> None:
         inspect_targets(env.task, "test")
         for form in ACTIONS:
             _step(env.variant(action=form, reward="dense", pacing=True, render_mode="ansi"))
+        for form in ("prices", "scores"):
+            _step(env.variant(action=form, observation="features", reward="regret"))
         for name in controllers.REGISTRY:
             if name != "logged" or env.problem.listed:
                 _use(controllers.make(name, env), env)
