@@ -32,7 +32,8 @@ class SeatsVecEnv(VecEnv):
         self._actions = np.split(actions, self._firsts)
 
     def step_wait(self) -> VecEnvStepReturn:
-        results = map(Classroom.step, self.classrooms, self._actions)
+        rooms = zip(self.classrooms, self._actions, strict=True)
+        results = [room.step(actions) for room, actions in rooms]
         features, rewards, ended = map(np.concatenate, zip(*results, strict=True))
         return features, rewards.astype(np.float32), ended, [{} for _ in range(self.num_envs)]
 

@@ -40,3 +40,16 @@ def test_one_command_trains_a_network_of_the_same_shape(cli, tmp_path):
     new, shipped = read_layers(tmp_path / "new.npz"), read_layers(WEIGHTS)
     assert [(w.shape, name) for w, _, name in new] == [(w.shape, name) for w, _, name in shipped]
     assert all(np.isfinite(weights).all() for weights, _, _ in new)
+
+
+def test_every_generated_problem_pays_rewards_of_one_size():
+    pytest.importorskip("stable_baselines3")
+    from rankgym.agents.seats import SeatsVecEnv
+    from rankgym.practice.curriculum import generated_classroom
+
+    rooms = [generated_classroom(index) for index in (1, 2, 3, 4)]
+    envs, rng = SeatsVecEnv(rooms), np.random.default_rng(0)
+    envs.reset()
+    rewards = np.array([envs.step(rng.uniform(-1, 1, envs.num_envs))[1] for _ in range(300)])
+    by_room = np.split(rewards, np.cumsum([room.seats for room in rooms])[:-1], axis=1)
+    assert max(np.sqrt(np.mean(each**2)) for each in by_room) < 0.05
