@@ -10,7 +10,7 @@ from helpers import splits
 import rankgym
 from rankgym.benchmark.store import Store, episode_rows
 from rankgym.outputs import Outputs
-from rankgym.report.tables import write_table
+from rankgym.tables import write_table
 
 TASK = "--data scores.csv --groups a,b --boost 1.3"
 EVALUATE = f"evaluate {TASK} -p myopic --episodes 2"

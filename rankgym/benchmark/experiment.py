@@ -15,8 +15,9 @@ from rankgym.benchmark.suites import read_suite
 from rankgym.catalog import DEFAULT_TASK, env_id, find_task
 from rankgym.checks import check_count, check_known, check_number, listing
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.evaluation.policies import find_policy, is_controller_class, settings_of
+from rankgym.evaluation.policies import is_controller_class, settings_of
 from rankgym.extras import require
+from rankgym.finding import find_policy
 from rankgym.recipes import ALGORITHMS, Recipe
 from rankgym.tasks.build import build_task
 from rankgym.tasks.settings import anchor_paths, expand, read_toml

@@ -9,8 +9,8 @@ import pandas as pd
 
 from rankgym import __version__
 from rankgym.benchmark.code import file_hash
-from rankgym.report.tables import as_csv
 from rankgym.storage import check_format, write_bytes
+from rankgym.tables import as_csv
 
 FORMAT = 1
 _INDEX = "experiment.json"

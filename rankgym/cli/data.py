@@ -54,7 +54,7 @@ def inspect(split: str, plot: Path | None, out: Path | None, force: bool, **opti
     """Show what was read, and what the targets ask for."""
     from rankgym.checks import listing
     from rankgym.evaluation.inspection import inspect_targets, utility_by_target_size
-    from rankgym.report.tables import as_text, write_table
+    from rankgym.tables import as_text, write_table
     from rankgym.tasks.build import build_task
 
     keywords = task_keywords(options)

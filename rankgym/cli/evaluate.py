@@ -70,9 +70,10 @@ def evaluate(
     from rankgym.checks import check_known
     from rankgym.envs.single import RankingConstraintEnv
     from rankgym.evaluation.comparison import choose_on_dev, compare, deployable
-    from rankgym.evaluation.policies import default_policies, find_policy, settings_of
+    from rankgym.evaluation.policies import default_policies, settings_of
     from rankgym.evaluation.summary import share_text
-    from rankgym.report.tables import write_table
+    from rankgym.finding import find_policy
+    from rankgym.tables import write_table
 
     chosen = [name.strip() for listed in names for name in listed.split(",")]
     found = {name: find_policy(name, Path()) for name in (*chosen, *agents)}
@@ -125,7 +126,7 @@ def evaluate(
 
 def _show(table: "pd.DataFrame", env: "RankingConstraintEnv") -> None:
     from rankgym.evaluation.summary import summarise
-    from rankgym.report.tables import as_text
+    from rankgym.tables import as_text
 
     introduce(env.task)
     split, count = env.options.split, table["contexts"].nunique()

@@ -79,7 +79,7 @@ def benchmark(
     from rankgym.benchmark.store import Store, episode_rows
     from rankgym.outputs import Outputs, sole_use
     from rankgym.report.files import is_from_a_report, report_files
-    from rankgym.report.tables import write_table
+    from rankgym.tables import write_table
 
     keywords = task_keywords(options, default={})
     if is_experiment(path := Path(keywords.get("task", ""))):
@@ -130,7 +130,7 @@ def report(sources: tuple[Path, ...], out: Path | None, force: bool) -> None:
 def _report(sources: list[Path], out: Path, outputs: "Outputs") -> None:
     from rankgym.report.page import write_report
     from rankgym.report.sources import read_results
-    from rankgym.report.tables import as_text
+    from rankgym.tables import as_text
 
     board = write_report(read_results(sources), out, outputs)
     click.echo(as_text(board[["task", "cost", "policy", "regret", "targets met"]], left=3))

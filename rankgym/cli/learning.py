@@ -37,7 +37,7 @@ def collect(
     **options: Any,
 ) -> None:
     """Write a policy's episodes on TASK as a Minari data set."""
-    from rankgym.evaluation.collecting import collect_dataset
+    from rankgym.collecting import collect_dataset
 
     keywords = (
         task_keywords(options) | {"split": split, "action": action} | assignments(env_options)

@@ -1,12 +1,9 @@
-"""Policies by name: a controller, a saved agent's folder, or the user's own `module:name`."""
+"""Making a policy from a class, a factory or a function, and describing it."""
 
 import inspect
 import sys
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
-from operator import attrgetter
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from rankgym import controllers
@@ -35,26 +32,6 @@ def default_policies(env: RankingConstraintEnv) -> list[str]:
             print(f"Leaving out logged: {error}", file=sys.stderr)
         return [name for name in controllers.REGISTRY if name != "logged"]
     return list(controllers.REGISTRY)
-
-
-def find_policy(name: str, folder: Path) -> Any:
-    """A controller's factory, an agent from under `folder`, or whatever `module:name` is."""
-    if name in controllers.REGISTRY:
-        return controllers.REGISTRY[name]
-    if (folder / name).is_dir():
-        from rankgym.agents import load_agent
-
-        return load_agent(folder / name)
-    module, _, attribute = name.rpartition(":")
-    if not module:
-        check_known("policy", [name], [*controllers.REGISTRY, "an agent's folder", "module:name"])
-    for place in (Path.cwd(), folder.resolve()):
-        if str(place) not in sys.path:
-            sys.path.insert(0, str(place))
-    try:
-        return attrgetter(attribute)(import_module(module))
-    except (ImportError, AttributeError, SyntaxError) as error:
-        raise ValueError(f"could not load the policy {name}: {error}") from error
 
 
 def build_policy(found: Any, env: RankingConstraintEnv, seed: int, settings: dict[str, Any]) -> Any:

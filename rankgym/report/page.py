@@ -14,8 +14,8 @@ from rankgym.outputs import Outputs
 from rankgym.report import figures, files
 from rankgym.report.leaderboard import cost_text, leaderboard, readable
 from rankgym.report.sources import Results
-from rankgym.report.tables import as_csv, as_text
 from rankgym.storage import write_bytes
+from rankgym.tables import as_csv, as_text
 from rankgym.tasks.settings import DEFAULT_COST
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from rankgym.benchmark.store import Store, episode_rows
 from rankgym.checks import listing
 from rankgym.controllers import REGISTRY
-from rankgym.report.tables import read_table
+from rankgym.tables import read_table
 
 _NEEDED = ("objective", "utility", "violation", "regret", "contexts")
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from rankgym.catalog import GENERIC_ID
 from rankgym.evaluation.models import as_model, seeded
-from rankgym.evaluation.policies import build_policy, find_policy
+from rankgym.evaluation.policies import build_policy
 from rankgym.extras import require
+from rankgym.finding import find_policy
 from rankgym.outputs import ADVICE
 from rankgym.policies.actions import as_action
 from rankgym.policies.controller import Controller
