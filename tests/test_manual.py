@@ -94,6 +94,14 @@ def test_example(name, printed, monkeypatch, capsys):
     assert re.search(printed, capsys.readouterr().out, re.S)
 
 
+def test_the_clone_of_lookahead_beats_a_fixed_price(monkeypatch, capsys, tmp_path):
+    pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    runpy.run_path(str(ROOT / "examples" / "clone_lookahead.py"), run_name="__main__")
+    clone, fixed = map(float, re.findall(r"regret (\S+)", capsys.readouterr().out))
+    assert clone < fixed / 5
+
+
 def test_the_example_controller_enters_a_benchmark(cli, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     cli("benchmark", ROOT / "examples" / "own_controller.toml", "-j", 1, "--no-report", "-o", "out")
