@@ -17,6 +17,7 @@ class Agent(Trained, NetworkController):
 
     `rankgym.train` and `rankgym.load_agent` give one. It plays other targets, costs and groups
     than it was trained on, after learning their features' curves from that task's train split.
+    Its setting `action` says what the model answers: "prices" for constraints, "scores" for items.
     """
 
     def answer(self, features: np.ndarray) -> np.ndarray:
