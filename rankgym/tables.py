@@ -48,12 +48,8 @@ def as_text(table: pd.DataFrame, form: str = "simple", left: int = 1) -> str:
         table = table.map(
             lambda cell: re.sub(r"([\\`*_<>|&$~\[\]])", r"\\\1", " ".join(cell.split()))
         )
-    if form.startswith("latex"):
-        # After a row's \\, LaTeX would read a leading bracket or star as part of that command.
-        table = table.replace(r"^([\[*])", "\u200b\\1", regex=True)
     align = ["left"] * left + ["right"] * (table.shape[1] - left)
-    text = tabulate(table.to_numpy(), list(table), form, disable_numparse=True, colalign=align)
-    return text.replace("\u200b", "{}")
+    return tabulate(table.to_numpy(), list(table), form, disable_numparse=True, colalign=align)
 
 
 def _as_text(cell: object) -> object:

@@ -88,6 +88,14 @@ def read_experiment(path: Path) -> list[Job]:
     return _jobs(_DEFAULTS | suite | own | {"tasks": tasks}, path)
 
 
+def suite_experiment(name: str, entry: dict[str, Any], tasks: list[str] | None) -> list[Job]:
+    """One policy's `entry` on a suite, or on some of its `tasks`."""
+    suite = read_suite(name)
+    check_known(f"task of {name}:", tasks or [], suite["tasks"])
+    experiment = _DEFAULTS | suite | {"tasks": tasks or suite["tasks"], "policies": [entry]}
+    return _jobs(experiment, Path.cwd() / name)
+
+
 def default_experiment(task: dict[str, Any]) -> list[Job]:
     """The quick benchmark. Given a task's keywords, it runs on that task, at that task's cost."""
     experiment = _DEFAULTS | read_toml(_QUICK)

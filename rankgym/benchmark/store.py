@@ -109,6 +109,7 @@ def episode_rows(results: list[dict[str, Any]]) -> pd.DataFrame:
             {name: result["run"][name] for name in _IDENTITY}
             | result["about"]
             | result["episodes"]
+            | {name: result["run"][name] for name in result["run"].keys() & {"task_id"}}
             | {
                 "data_hash": result["run"]["data_hash"],
                 "version": result["version"],

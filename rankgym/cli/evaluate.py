@@ -104,10 +104,15 @@ def evaluate(
             with outputs.replacing(path) as draft:
                 write_table(table, draft)
     if plot:
-        from rankgym.report.figures import episode_figure, policy_styles, save_figure
+        from rankgym.report.episode_figure import Course, episode_figure
+        from rankgym.report.figures import save_figure
+        from rankgym.report.styles import policy_styles
 
         styles = policy_styles(comparison.episodes)
-        figure = episode_figure(comparison.gathered, comparison.targets, styles, comparison.prices)
+        course = Course(comparison.ends, "clicks" if env.problem.clicks else "exposure")
+        figure = episode_figure(
+            comparison.gathered, comparison.targets, styles, course, comparison.prices
+        )
         with outputs.replacing(plot) as draft:
             save_figure(figure, draft)
     if save:

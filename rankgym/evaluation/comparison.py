@@ -25,6 +25,7 @@ class Comparison:
     episodes: pd.DataFrame  # a row for each policy and episode
     groups: pd.DataFrame  # a row for each policy and group
     targets: dict[str, float]  # the first episode's
+    ends: tuple[int, ...]  # the steps done when each of its periods ends
     gathered: dict[str, pd.DataFrame]  # the first episode, steps by groups
     prices: dict[str, pd.DataFrame]  # likewise, for the policies that have prices
 
@@ -64,7 +65,7 @@ def compare(
             prices[name] = pd.DataFrame(played[0].prices, *axes, copy=True)
     targets = dict(zip(task.problem.names, targets_of(task, split, drawn[:1])[0, 0], strict=True))
     by_episode, by_group = (pd.concat(parts, ignore_index=True) for parts in (tables, groups))
-    return Comparison(policies, by_episode, by_group, targets, gathered, prices)
+    return Comparison(policies, by_episode, by_group, targets, drawn[0].ends, gathered, prices)
 
 
 def deployable(found: dict[str, Any]) -> dict[str, Any]:

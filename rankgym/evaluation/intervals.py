@@ -45,10 +45,10 @@ def margin(scores: Scores, less: Scores | None = None) -> float:
         scores: A policy's.
         less: Another policy's on the same episodes, to subtract.
     """
-    values, twins, margins = scores.values.mean(), scores.twins.mean(), [_across_seeds(scores)]
+    values, twins, margins = scores.values.mean(), scores.twins.mean(), [across_seeds(scores)]
     if less is not None:
         values, twins = values - less.values.mean(), twins - less.twins.mean()
-        margins.append(_across_seeds(less))
+        margins.append(across_seeds(less))
     if len(values) < 2 or twins.isna().all():
         return math.nan
     if scores.split_share == 0:
@@ -60,7 +60,8 @@ def margin(scores: Scores, less: Scores | None = None) -> float:
     )
 
 
-def _across_seeds(scores: Scores) -> float:
+def across_seeds(scores: Scores) -> float:
+    """The part of the margin that the seeds bring; 0 for one seed."""
     means = scores.values.mean(axis=1).dropna()
     return _student(means.var() / len(means), len(means) - 1) if len(means) > 1 else 0.0
 

@@ -7,7 +7,7 @@ from pathlib import Path
 PAGE, OVERVIEW = "report.html", "regret"
 FIGURE_SUFFIXES = ("png", "pdf")
 _KINDS = ("cost", "exposure", "learning")
-_LEADERBOARDS = ("leaderboard.csv", "leaderboard.md", "leaderboard.tex")
+_TABLES = ("leaderboard.csv", "leaderboard.md", "leaderboard.tex", "scores.csv")
 _COPYING_SECONDS = 2
 
 
@@ -29,7 +29,7 @@ def report_files(folder: Path, tasks: Iterable[str]) -> list[Path]:
     """All that a report on these `tasks` may write."""
     stems = [OVERVIEW, *figure_stems(tasks).values()]
     figures = [figure_path(folder, stem, suffix) for stem in stems for suffix in FIGURE_SUFFIXES]
-    return [folder / name for name in (PAGE, *_LEADERBOARDS)] + figures
+    return [folder / name for name in (PAGE, *_TABLES)] + figures
 
 
 def is_from_a_report(path: Path) -> bool:

@@ -4,8 +4,9 @@ import math
 
 import pandas as pd
 
-from rankgym.evaluation.intervals import Scores, margin
+from rankgym.evaluation.intervals import Scores, across_seeds, margin
 from rankgym.evaluation.summary import share_text
+from rankgym.tasks.settings import DEFAULT_COST
 
 
 def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
@@ -24,56 +25,83 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
             low = max(mean - half, min(mean, 0.0))
             row = {"task": task, "cost": cost, "policy": policy}
             row |= {"regret": mean, "regret_low": low, "regret_high": mean + half}
-            row["median_of_seeds"] = by_seed.median()
-            row |= {"leader": leader, **_paired(regret, regrets[leader], policy == leader)}
+            row["seed_margin"] = across_seeds(regret)
+            row |= {"leader": leader, **paired(regret, regrets[leader], policy == leader)}
             averaged = ["objective", "utility", "violation", "targets_met", "seconds_per_decision"]
             row |= runs.reindex(columns=averaged).mean().to_dict()
-            row |= runs[["action", "aids", "training_steps"]].iloc[0].to_dict()
+            row |= runs[["action", "aids"]].iloc[0].to_dict() | _steps(runs)
             row |= {"seeds": len(by_seed), "distinct_episodes": regret.values.shape[1]}
             row |= {"best_seed": by_seed.min(), "worst_seed": by_seed.max()}
             rows.append(row | {"is_oracle": policy in oracles})
     return pd.DataFrame(rows)
 
 
+def at_featured_costs(board: pd.DataFrame) -> pd.DataFrame:
+    """Each task's rows at one cost: the default if it was run, or else its last."""
+    parts = []
+    for _, table in board.groupby("task", sort=False):
+        costs = list(table["cost"].unique())
+        parts.append(table[table["cost"] == (DEFAULT_COST if DEFAULT_COST in costs else costs[-1])])
+    return pd.concat(parts)
+
+
 def readable(board: pd.DataFrame) -> pd.DataFrame:
     """The leaderboard as text."""
 
-    def spread(row: pd.Series, column: str) -> str:
-        low, high = _number(row[f"{column}_low"]), _number(row[f"{column}_high"])
-        return _number(row[column]) + (f" ({low} to {high})" if low != high else "")
-
     def regret(row: pd.Series) -> str:
-        best, worst = _number(row["best_seed"]), _number(row["worst_seed"])
+        best, worst = number_text(row["best_seed"]), number_text(row["worst_seed"])
         only_seeds = pd.isna(row["regret_low"]) and best != worst
-        return spread(row, "regret") + (f" [seeds: {best} to {worst}]" if only_seeds else "")
+        return interval_text(row, "regret") + (f" [seeds: {best} to {worst}]" if only_seeds else "")
+
+    def steps(*counts: float) -> str:
+        return " to ".join(dict.fromkeys("-" if pd.isna(n) else f"{n:,.0f}" for n in counts))
 
     rows = [
         {
             "task": row["task"],
             "cost": cost_text(row["cost"]),
             "policy": row["policy"],
-            "action": row["action"],
-            "aids": row["aids"],
             "regret": regret(row),
             "behind the leader": "leader"
             if row["policy"] == row["leader"]
-            else spread(row, "behind"),
+            else interval_text(row, "behind"),
             "targets met": share_text(row["targets_met"]),
-            "us per decision": _number(1e6 * row["seconds_per_decision"]),
-            "training steps": _number(row["training_steps"] or math.nan),
+            "µs per decision": number_text(1e6 * row["seconds_per_decision"]),
+            "training steps": steps(row["training_steps"]),
+            "kept step": steps(row["earliest_kept_step"], row["latest_kept_step"]),
             "seeds": str(row["seeds"]),
             "episodes": str(row["distinct_episodes"]),
+            "action": row["action"],
+            "aids": row["aids"],
         }
         for _, row in board.iterrows()
     ]
     return pd.DataFrame(rows)
 
 
+def interval_text(row: pd.Series, column: str) -> str:
+    """The `row`'s value in `column`, then its interval if it has one."""
+    low, high = number_text(row[f"{column}_low"]), number_text(row[f"{column}_high"])
+    return number_text(row[column]) + (f" ({low} to {high})" if low != high else "")
+
+
 def cost_text(cost: object) -> str:
     return cost if isinstance(cost, str) else f"{cost:g}"
 
 
-def _paired(regret: Scores, leader: Scores, is_leader: bool) -> dict[str, float]:
+def _steps(runs: pd.DataFrame) -> dict[str, float]:
+    """Release 0.1.0 wrote 0 training steps where it had counted none."""
+    steps = runs.reindex(columns=["training_steps", "kept_step"]).astype(float)
+    kept = steps["kept_step"]
+    return {
+        "training_steps": steps["training_steps"].replace(0, math.nan).mean(),
+        "earliest_kept_step": kept.min(),
+        "latest_kept_step": kept.max(),
+    }
+
+
+def paired(regret: Scores, leader: Scores, is_leader: bool = False) -> dict[str, float]:
+    """How far a policy is behind another on the episodes that they share, with the interval."""
     shared = regret.values.columns.intersection(leader.values.columns)
     behind, half = (0.0 if is_leader else math.nan), math.nan
     if len(shared) and not is_leader:
@@ -82,7 +110,7 @@ def _paired(regret: Scores, leader: Scores, is_leader: bool) -> dict[str, float]
     return {"behind": behind, "behind_low": behind - half, "behind_high": behind + half}
 
 
-def _number(value: float) -> str:
+def number_text(value: float) -> str:
     if pd.isna(value):
         return "-"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:z#.3g}" if value else "0"
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:z#.3g}" if value else "0"

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from rankgym.benchmark.published import beside, published_runs
 from rankgym.benchmark.store import Store, episode_rows
 from rankgym.checks import listing
 from rankgym.controllers import REGISTRY
@@ -19,7 +20,8 @@ class Results(NamedTuple):
     missing: int  # runs that failed or have not finished
 
 
-def read_results(paths: list[Path]) -> Results:
+def read_results(paths: list[Path], published: bool = False) -> Results:
+    """With the `published` runs on the folders' tasks; or all of those, if there are no `paths`."""
     tables, runs, missing = [], list[dict[str, Any]](), 0
     for path in paths:
         if not path.exists():
@@ -28,28 +30,33 @@ def read_results(paths: list[Path]) -> Results:
             finished, unfinished = Store(path).results()
             if not finished:
                 raise ValueError(f"{path} holds no finished run")
-            table = episode_rows(finished)
-            seconds = {run["key"]: run["seconds_per_decision"] for run in finished}
-            tables.append(
-                table.assign(split="test", seconds_per_decision=table["run"].map(seconds))
-            )
+            tables.append(_rows(finished))
             runs, missing = runs + finished, missing + unfinished
+        elif published:
+            raise ValueError(f"only a benchmark's folder can join the published runs, not {path}")
         else:
             tables.append(_evaluation(path))
+    if published and (more := beside(runs) if paths else published_runs()):
+        tables, runs = [*tables, _rows(more)], runs + more
     episodes = pd.concat(tables, ignore_index=True)
     _refuse_mixtures(episodes)
     return Results(episodes, runs, missing)
 
 
+def _rows(runs: list[dict[str, Any]]) -> pd.DataFrame:
+    table, seconds = episode_rows(runs), {run["key"]: run["seconds_per_decision"] for run in runs}
+    return table.assign(split="test", seconds_per_decision=table["run"].map(seconds))
+
+
 def _refuse_mixtures(episodes: pd.DataFrame) -> None:
     """Rows that the leaderboard would pool, or compare, must be alike."""
     same_within = {
-        ("task", "cost"): ("data_hash", "split"),
+        ("task", "cost"): ("task_id", "data_hash", "split"),
         ("task", "cost", "policy"): ("action", "aids", "is_oracle"),
         ("task", "cost", "policy", "seed"): ("params", "training_steps"),
     }
     for keys, columns in same_within.items():
-        for column in columns:
+        for column in episodes.columns.intersection(columns):
             if (mixed := episodes.groupby([*keys], sort=False)[column].nunique() > 1).any():
                 raise ValueError(
                     f"the results for {listing(mixed.idxmax())} differ in their {column}, "

@@ -68,7 +68,7 @@ def test_the_report_is_whole_and_users_text_stays_text(cli):
     assert page.count("data:image/png;base64") == len(list(Path("out/figures").glob("*.pdf"))) == 3
     for name in ("results.csv", "leaderboard.csv"):
         assert "'=1+1" in set(pd.read_csv(f"out/{name}")["policy"])
-    assert r"\$\textbackslash{}x\_1|\$" in Path("out/leaderboard.tex").read_text()
+    assert r"\$\textbackslash{}x\_1\textbar{}\$" in Path("out/leaderboard.tex").read_text()
     assert r"\<b\>x\</b\>" in Path("out/leaderboard.md").read_text()
 
     assert cli("report", "out/results.csv", "--out", "again")[0] == 0

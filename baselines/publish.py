@@ -1,0 +1,167 @@
+"""`python baselines/publish.py [FOLDER...]`: make benchmark folders the published runs.
+
+It stores them in the package, then writes the READMEs' tables and the figure from what is stored.
+A later folder's run replaces an earlier one's. With no folder, the stored runs stay as they are.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from rankgym.benchmark.published import write_published
+from rankgym.benchmark.store import Store
+from rankgym.benchmark.suites import SUITES, read_suite
+from rankgym.evaluation.intervals import Scores
+from rankgym.report.figures import regret_figure, save_figure
+from rankgym.report.leaderboard import interval_text, leaderboard, number_text, paired
+from rankgym.report.score import REFERENCE, scores
+from rankgym.report.sources import Results, read_results
+from rankgym.report.styles import policy_styles
+from rankgym.tables import as_text
+
+HERE = Path(__file__).parent
+PAPERS = ("myopic", "stationary", "predictive", "cost-aware")
+BEST, BEST_FROM_ZERO = "The paper's best", "The paper's best from zero"
+HEADLINE = ("lookahead", "pretrained", "ppo", BEST, BEST_FROM_ZERO)
+DUELS = [
+    ("stationary", "myopic"),
+    ("predictive", "stationary"),
+    ("cost-aware", "predictive"),
+    (BEST, BEST_FROM_ZERO),
+    ("lookahead", BEST),
+    ("pretrained", BEST),
+    ("ppo", BEST),
+    ("ppo", "lookahead"),
+    ("ppo on scores", BEST),
+    ("ppo on scores", BEST_FROM_ZERO),
+    ("lookahead", "lookahead (no correction)"),
+    ("lookahead", "lookahead (keeps all)"),
+]
+
+
+def store(folders: list[Path]) -> None:
+    latest, versions = {}, {}
+    for folder in folders:
+        finished, missing = Store(folder).results()
+        print(f"{folder}: {len(finished)} runs, and {missing} that are missing")
+        for result in finished:
+            run = result["run"]
+            latest[run["task"], run["policy"], run["seed"]] = result
+            if versions.setdefault(run["task"], run["data_hash"]) != run["data_hash"]:
+                sys.exit(f"these folders hold two versions of {run['task']}")
+    order = [task for suite in SUITES for task in read_suite(suite)["tasks"]] + list(versions)
+    write_published(sorted(latest.values(), key=lambda result: order.index(result["run"]["task"])))
+
+
+def with_the_papers_best(results: Results) -> pd.DataFrame:
+    """The episodes, with those of each task's best paper controller again under a common name."""
+    episodes, runs = results.episodes, [result["run"] for result in results.runs]
+    papers = [run for run in runs if run["kind"] in PAPERS]
+    from_zero = [run for run in papers if run["settings"].get("start") != "clearing"]
+    parts = [episodes]
+    for name, field in ((BEST, papers), (BEST_FROM_ZERO, from_zero)):
+        theirs = episodes[episodes["policy"].isin({run["policy"] for run in field})]
+        for _, table in theirs.groupby("task", sort=False):
+            winner = table.groupby("policy")["regret"].mean().idxmin()
+            parts.append(table[table["policy"] == winner].assign(policy=name))
+    return pd.concat(parts, ignore_index=True)
+
+
+def regret_cells(board: pd.DataFrame) -> pd.DataFrame:
+    """Each suite's score and each task's mean regret, by policy."""
+    rows = {}
+    for suite, table in scores(board).groupby("suite", sort=False):
+        texts = [interval_text(row, "score") for _, row in table.iterrows()]
+        rows[f"Score ({suite})"] = pd.Series(texts, table["policy"])
+    for task, table in board.groupby("task", sort=False):
+        rows[task] = table.set_index("policy")["regret"].map(number_text)
+    return pd.DataFrame(rows).T
+
+
+def markdown(cells: pd.DataFrame, corner: str = "", left: int = 1) -> str:
+    text = as_text(cells.fillna("").rename_axis(corner).reset_index(), "pipe", left)
+    return re.sub("-{4,}", "---", re.sub(" +", " ", text))
+
+
+def headline(board: pd.DataFrame, cells: pd.DataFrame) -> str:
+    seeds = sorted(set(board.loc[board["policy"] == "ppo", "seeds"]))
+    over = f", and for `ppo` over {' or '.join(map(str, seeds))} seeds" if seeds else ""
+    caption = (
+        f"Regret at cost 10: the mean over the test episodes{over}. Lower is better.\n"
+        f"A score is the regret as a share of `{REFERENCE}`'s, in the geometric mean over a "
+        "suite's tasks, with its 95% interval.\n"
+        "The paper's best is whichever of its four controllers does best on that task's test "
+        "episodes, with prices that start\nfrom zero, as in the paper, or from the training data."
+    )
+    return markdown(cells[[name for name in HEADLINE if name in cells]]) + "\n\n" + caption
+
+
+def by_suite(cells: pd.DataFrame) -> str:
+    """Policies by tasks, for the core suite and for the rest."""
+    cells = cells.drop(columns=["oracle", BEST, BEST_FROM_ZERO])
+    core = cells.index.isin(read_suite("core")["tasks"]) | cells.index.str.contains(r"\(core")
+    parts = (cells[chosen].T.dropna(how="all") for chosen in (core, ~core) if chosen.any())
+    return "\n\n".join(markdown(part.sort_values(part.columns[0], key=_lead)) for part in parts)
+
+
+def _lead(texts: pd.Series) -> pd.Series:
+    return texts.str.split().str[0].str.replace(",", "").astype(float)
+
+
+def duels(episodes: pd.DataFrame) -> str:
+    """For each pair of policies, the tasks on which the first is ahead, behind, or neither."""
+    regrets = {
+        key: Scores.of(table, "regret") for key, table in episodes.groupby(["task", "policy"])
+    }
+    rows = {}
+    for first, second in DUELS:
+        verdicts = {"is ahead on": [], "is behind on": [], "cannot be told apart on": []}
+        for task in episodes["task"].unique():
+            if (task, first) in regrets and (task, second) in regrets:
+                gap = paired(regrets[task, first], regrets[task, second])
+                low, high = gap["behind_low"], gap["behind_high"]
+                if pd.isna(low):
+                    task, low, high = f"{task}†", gap["behind"], gap["behind"]
+                verdict = 0 if high < 0 else 1 if low > 0 else 2
+                list(verdicts.values())[verdict].append(task)
+        if any(verdicts.values()):
+            pair = f"{first} against {second[0].lower()}{second[1:]}"
+            rows[pair] = {verdict: ", ".join(tasks) for verdict, tasks in verdicts.items()}
+    return markdown(pd.DataFrame(rows).T, left=4)
+
+
+def pages(results: Results) -> dict[Path, str]:
+    """Each README as it should be: with its tables between their marker comments."""
+    episodes = with_the_papers_best(results)
+    board = leaderboard(episodes)
+    cells = regret_cells(board)
+    tables = {
+        HERE.parent / "README.md": {"results": headline(board, cells)},
+        HERE / "README.md": {"regrets": by_suite(cells), "duels": duels(episodes)},
+    }
+    texts = {}
+    for path, marked in tables.items():
+        texts[path] = path.read_text("utf-8")
+        for name, table in marked.items():
+            before, start, rest = texts[path].partition(f"<!-- {name} -->")
+            _, end, after = rest.partition(f"<!-- /{name} -->")
+            if not end:
+                sys.exit(f"{path} lacks the markers <!-- {name} --> and <!-- /{name} -->")
+            texts[path] = f"{before}{start}\n\n{table}\n\n{end}{after}"
+    return texts
+
+
+def main(folders: list[Path]) -> None:
+    if folders:
+        store(folders)
+    results = read_results([], published=True)
+    for path, text in pages(results).items():
+        path.write_text(text, "utf-8")
+    shown = results.episodes[~results.episodes["policy"].str.contains("no correction")]
+    save_figure(regret_figure(leaderboard(shown), policy_styles(shown)), HERE / "regret.png")
+
+
+if __name__ == "__main__":
+    main([Path(name) for name in sys.argv[1:]])
