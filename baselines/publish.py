@@ -20,6 +20,7 @@ from rankgym.report.score import REFERENCE, scores
 from rankgym.report.sources import Results, read_results
 from rankgym.report.styles import policy_styles
 from rankgym.tables import as_text
+from rankgym.tasks.settings import read_toml
 
 HERE = Path(__file__).parent
 PAPERS = ("myopic", "stationary", "predictive", "cost-aware")
@@ -44,8 +45,7 @@ DUELS = [
 def store(folders: list[Path]) -> None:
     latest, versions = {}, {}
     for folder in folders:
-        finished, missing = Store(folder).results()
-        print(f"{folder}: {len(finished)} runs, and {missing} that are missing")
+        finished, _ = Store(folder).results()
         for result in finished:
             run = result["run"]
             latest[run["task"], run["policy"], run["seed"]] = result
@@ -53,6 +53,25 @@ def store(folders: list[Path]) -> None:
                 sys.exit(f"these folders hold two versions of {run['task']}")
     order = [task for suite in SUITES for task in read_suite(suite)["tasks"]] + list(versions)
     write_published(sorted(latest.values(), key=lambda result: order.index(result["run"]["task"])))
+
+
+def missing(results: Results) -> list[str]:
+    """What this folder's experiments ask for, and the published runs lack."""
+    seeds, lacking = results.episodes.groupby(["task", "policy"])["seed"].nunique(), []
+    for path in sorted(HERE.glob("*.toml")):
+        own = read_toml(path)
+        suite = read_suite(own["suite"])
+        tasks = [
+            task if isinstance(task, str) else task.get("name", task["task"])
+            for task in suite["tasks"] + own["tasks"]
+        ]
+        for listed in own["policies"]:
+            entry = {"policy": listed} if isinstance(listed, str) else listed
+            name, wanted = entry.get("name", entry["policy"]), (suite | own)["seeds"]
+            for task in entry.get("tasks", tasks):
+                if task not in entry.get("skip", ()) and seeds.get((task, name), 0) < wanted:
+                    lacking.append(f"{name} on {task}: {seeds.get((task, name), 0)} of {wanted}")
+    return lacking
 
 
 def with_the_papers_best(results: Results) -> pd.DataFrame:
@@ -64,6 +83,8 @@ def with_the_papers_best(results: Results) -> pd.DataFrame:
     for name, field in ((BEST, papers), (BEST_FROM_ZERO, from_zero)):
         theirs = episodes[episodes["policy"].isin({run["policy"] for run in field})]
         for _, table in theirs.groupby("task", sort=False):
+            if not set(PAPERS) <= set(table["policy"]):
+                continue  # The best of some of them would flatter the others.
             winner = table.groupby("policy")["regret"].mean().idxmin()
             parts.append(table[table["policy"] == winner].assign(policy=name))
     return pd.concat(parts, ignore_index=True)
@@ -161,6 +182,9 @@ def main(folders: list[Path]) -> None:
         path.write_text(text, "utf-8")
     shown = results.episodes[~results.episodes["policy"].str.contains("no correction")]
     save_figure(regret_figure(leaderboard(shown), policy_styles(shown)), HERE / "regret.png")
+    print(f"{len(results.runs)} runs are published.")
+    for line in missing(results):
+        print(f"Seeds are missing for {line}")
 
 
 if __name__ == "__main__":

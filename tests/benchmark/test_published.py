@@ -47,7 +47,7 @@ def test_the_published_runs_keep_to_the_protocol():
     [
         ("KuaiRecSim", "stationary (clearing)"),
         ("EarlyLate", "cost-aware"),
-        ("Seasonal", "lookahead"),
+        ("Traffic", "lookahead"),
         ("Shift", "myopic"),
     ],
 )
@@ -81,7 +81,7 @@ def test_an_entry_runs_alone_and_is_reported_beside_the_published_runs(cli, monk
     assert set(pd.read_csv(folder / "results.csv")["policy"]) == {"entry:natural"}
     scores = pd.read_csv(folder / "scores.csv").set_index("policy")["score"]
     assert scores["entry:natural"] == pytest.approx(scores["unconstrained"], rel=1e-4)
-    assert scores["lookahead"] < scores["myopic"] == pytest.approx(1)
+    assert scores["stationary"] < scores["myopic"] == pytest.approx(1)
 
 
 def edit(path, change):
