@@ -34,6 +34,7 @@ class PriceAscent(TunedSideBySide):
 
     defaults = {"optimizer": None, "lr": None, "momentum": None, "start": "zero"}
     has_forecast: ClassVar[bool] = False
+    _settings_in_memory = 3
 
     def check_params(self) -> None:
         check_choice("optimizer", self.params["optimizer"], (None, "sgd", "adam"))

@@ -26,6 +26,7 @@ class Proportional(TunedSideBySide):
 
     defaults = {"gain": None}
     remembers = False
+    _settings_in_memory = 1
 
     def check_params(self) -> None:
         check_number("gain", self.params["gain"])

@@ -38,6 +38,7 @@ class Controller:
 
     defaults: ClassVar[Params] = {}
     remembers: ClassVar[bool] = True
+    _settings_in_memory: ClassVar[int] = 0  # Its memory's last entries, which outlast a period.
 
     def __init__(self, env: Any, seed: int = 0, **params: Any) -> None:
         check_count("seed", seed, least=0)
@@ -122,7 +123,8 @@ class Controller:
         if not self.adapters:
             return self.decide(situation, memory)
         own, *others = parts = [memory[:, place].copy() for place in self.memory_places]
-        own[situation.step == 0] = self._blank_memory[self.memory_places[0]]
+        renewed = own.shape[1] - self._settings_in_memory
+        own[situation.step == 0, :renewed] = self._blank_memory[:renewed]
         for adapter, part in zip(self.adapters, others, strict=True):
             adapter.adapt(self.problem.rules, situation, part)
         decision = self.decide(situation, own)
