@@ -103,7 +103,20 @@ def _widened(table: np.ndarray, width: int, filler: float) -> np.ndarray:
 def _aligned(groups: Any, ids: Sequence[Any]) -> list[Any]:
     """What `groups` says of each id, with an ellipsis where it says nothing."""
     if hasattr(groups, "keys"):
-        return list(map(groups.get, ids, itertools.repeat(...)))
+        return list(map(groups.get, _as_keys_of(groups, ids), itertools.repeat(...)))
     if isinstance(groups, str) or not hasattr(groups, "__len__") or len(groups) != len(ids):
         raise ValueError("groups must be a dict from item to group, or list one for each item")
     return list(groups)
+
+
+def _as_keys_of(groups: Any, ids: Sequence[Any]) -> Sequence[Any]:
+    """7 and "7" are one item, and a dict that has been through JSON has only text as keys."""
+    wants_text = isinstance(next(iter(groups.keys()), None), str)
+    if not len(ids) or wants_text == isinstance(ids[0], str):
+        return ids
+    return [each if each in groups else _respelt(each, wants_text) for each in ids]
+
+
+def _respelt(item: Any, as_text: bool) -> Any:
+    text = spell_id(item)
+    return int(text) if not as_text and text.isdecimal() and str(int(text)) == text else text

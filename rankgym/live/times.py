@@ -8,14 +8,16 @@ from zoneinfo import ZoneInfo
 from rankgym.calendars import Calendar
 
 _SKEW = timedelta(seconds=1)  # Threads may pass each other between reading the time and ranking.
+_EARLIEST_SECOND = 1e8  # A smaller number is more likely a date, such as 20260101, than 1973.
 _LATEST_SECOND = 1e11  # A larger Unix time is in milli-, micro- or nanoseconds.
 
 
 def read_moment(time: Any, calendar: Calendar, last: datetime | None) -> datetime:
     """`time` in UTC. One with no offset is local; of two such, it is the one not before `last`."""
     if isinstance(time, float | Real) and not isinstance(time, bool) and abs(float(time)) < 1e20:
-        seconds = float(time)
-        while abs(seconds) >= _LATEST_SECOND:
+        if (seconds := float(time)) < _EARLIEST_SECOND:
+            raise ValueError(f"{time} is too small for a Unix time; give a date as ISO 8601 text")
+        while seconds >= _LATEST_SECOND:
             seconds /= 1000
         return datetime.fromtimestamp(seconds, UTC)
     moment = time if type(time) is datetime else _parsed(time)

@@ -105,6 +105,13 @@ def test_a_controller_meets_a_new_target(name):
     assert ranker.exposure[0] == pytest.approx(90, rel=0.08)
 
 
+@pytest.mark.parametrize(("item", "key"), [(7, "7"), ("7", 7)])
+def test_groups_find_an_item_by_its_number_or_its_text(item, key):
+    ranker = live()
+    ranker.rank({item: 0.5}, {key: "s1"}, time="2025-01-01T10:00")
+    assert ranker.status()["exposure"]["s1"] == 1
+
+
 def test_a_correction_leaves_the_books_as_if_that_had_been_shown():
     ranker = live()
     first = ranker.rank(SCORES, SELLERS, time="2025-01-01T10:00")
@@ -124,6 +131,7 @@ def test_a_correction_leaves_the_books_as_if_that_had_been_shown():
         (lambda r: r.rank(SCORES, SELLERS, time="2025-03-29T11:00"), "runs backwards"),
         (lambda r: r.rank(SCORES, SELLERS, time="2025-03-30T02:30"), "does not exist"),
         (lambda r: r.rank(SCORES, SELLERS, time="01/04/2025"), "ISO 8601"),
+        (lambda r: r.rank(SCORES, SELLERS, time=20260101), "too small for a Unix time"),
         (lambda r: r.rank(SCORES, SELLERS, time=pd.NaT), "ISO 8601"),
         (lambda r: r.rank({"a": np.nan}, time="2025-04-01"), "NaN"),
         (lambda r: r.rank({"a": "high"}, time="2025-04-01"), "must be numbers"),
