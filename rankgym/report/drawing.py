@@ -33,10 +33,12 @@ themed = matplotlib.rc_context(
 
 def log_if_wide(axes: Axes, name: str, values: pd.Series) -> None:
     """A log scale for the axis `name`, if positive `values` span a factor of ten."""
-    if values.min() > 0 and (span := values.max() / values.min()) >= 10:
+    if values.min() > 0 and values.max() >= 10 * values.min():
         getattr(axes, f"set_{name}scale")("log")
         axis = getattr(axes, f"{name}axis")
-        steps = (1, 2, 5) if span < 50 else (1, 3) if span < 1000 else (1,)
+        axes.autoscale_view()
+        low, high = axis.get_view_interval()
+        steps = (1, 2, 5) if high < 50 * low else (1, 3) if high < 700 * low else (1,)
         axis.set_major_locator(LogLocator(subs=steps, numticks=12))
         axis.set_major_formatter(PLAIN)
         axes.minorticks_off()

@@ -54,6 +54,8 @@ def episode_figure(
         axes[-1].set_xlabel(course.step)
         if len(course.ends) > 1:
             axes[-1].set_xticks([0, *course.ends][:: 1 + len(course.ends) // 8])
+        else:
+            axes[-1].locator_params("x", integer=True)
     so_far = f"{course.unit} so far" + (" in the period" if len(course.ends) > 1 else "")
     titles = f"{so_far}\n(dotted: the target)", "lead on an even pace", "price"
     for axes, title in zip(grid[:, 0], titles, strict=False):

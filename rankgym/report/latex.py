@@ -1,24 +1,27 @@
 """The table for a paper: policies by tasks. It needs no LaTeX package."""
 
+import itertools
+
 import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES
 
 from rankgym.report.leaderboard import cost_text, number_text
 
-_COLUMNS_PER_TABLE = 5  # What fits the width of a page.
+_TASKS_PER_TABLE = 4  # What fits the width of a page.
 # After a row's \\, LaTeX would read a leading bracket or star as part of that command.
 _ESCAPES = str.maketrans(LATEX_ESCAPE_RULES | {"|": r"\textbar{}", "[": "{[}", "*": "{*}"})
 _HEADER = "% Mean test regret, with its 95% interval. Bold: the least but for the oracle's.\n"
 
 
 def latex_table(board: pd.DataFrame, scores: pd.DataFrame) -> str:
-    """One `tabular` for every few columns: each suite's score, then each task's regret."""
+    """A `tabular` of the suites' scores, then one for every few tasks' regrets."""
     columns: dict[str, dict[str, str]] = {}
     for suite, table in scores.groupby("suite", sort=False):
         columns[f"Score ({suite})"] = {
             row["policy"]: _cell(row["score"], _range(row), row["score"] == table["score"].min())
             for _, row in table.iterrows()
         }
+    n_scores = len(columns)
     for (task, cost), table in board.groupby(["task", "cost"], sort=False):
         title = task if board["cost"].nunique() == 1 else f"{task}, cost {cost_text(cost)}"
         columns[str(title)] = {
@@ -26,8 +29,8 @@ def latex_table(board: pd.DataFrame, scores: pd.DataFrame) -> str:
             for _, row in table.iterrows()
         }
     cells = pd.DataFrame(columns, index=pd.concat([scores["policy"], board["policy"]]).unique())
-    firsts = range(0, len(columns), _COLUMNS_PER_TABLE)
-    parts = [cells.iloc[:, first : first + _COLUMNS_PER_TABLE] for first in firsts]
+    bounds = sorted({0, *range(n_scores, len(columns), _TASKS_PER_TABLE), len(columns)})
+    parts = [cells.iloc[:, first:stop] for first, stop in itertools.pairwise(bounds)]
     return _HEADER + "\n\\medskip\n".join(_tabular(part.dropna(how="all")) for part in parts)
 
 
@@ -35,7 +38,7 @@ def _tabular(cells: pd.DataFrame) -> str:
     head = " & ".join(["Policy", *map(_escaped, cells)])
     rows = [" & ".join([_escaped(policy), *row.fillna("--")]) for policy, row in cells.iterrows()]
     lines = [
-        rf"\noindent{{\scriptsize\setlength{{\tabcolsep}}{{3pt}}"
+        r"\noindent{\scriptsize\renewcommand{\arraystretch}{1.2}\setlength{\tabcolsep}{4pt}%",
         rf"\begin{{tabular}}{{l{'r' * cells.shape[1]}}}",
         rf"\hline {head} \\ \hline",
         *(rf"{row} \\" for row in rows),
