@@ -49,7 +49,7 @@ def margin(scores: Scores, less: Scores | None = None) -> float:
     if less is not None:
         values, twins = values - less.values.mean(), twins - less.twins.mean()
         margins.append(across_seeds(less))
-    if len(values) < 2 or twins.isna().all():
+    if len(values) < 2 or (twins.isna().all() and scores.split_share != 0):
         return math.nan
     if scores.split_share == 0:
         return math.hypot(*margins, _across_periods(values, twins))
@@ -68,7 +68,7 @@ def across_seeds(scores: Scores) -> float:
 
 def _across_periods(values: pd.Series, twins: pd.Series) -> float:
     """A few periods may all escape a rare, costly miss. Their twins are more chances to see it."""
-    variance = max(values.var(), ((twins - values) ** 2).mean())
+    variance = np.fmax(values.var(), ((twins - values) ** 2).mean())
     return _student(variance / len(values), len(values) - 1)
 
 

@@ -15,6 +15,8 @@ from rankgym.world.episodes import Episode, nearby_steps
 
 TWINNED = ["objective", "utility", "ndcg", "violation", "regret"]
 _MOST_IF_LONG = 5
+# Past this a miss is no rare event, and a twin's repeated requests make its oracle very slow.
+_MOST_CONSTRAINTS_FOR_PERIODS = 200
 
 
 def twin_table(
@@ -24,7 +26,8 @@ def twin_table(
     task, split = env.task, env.options.split
     twinned = episodes[:_MOST_IF_LONG] if task.is_long else episodes
     table = pd.DataFrame(columns=TWINNED, dtype=float)
-    if len(episodes) > 1:
+    needless = task.temporal and task.problem.n_constraints > _MOST_CONSTRAINTS_FOR_PERIODS
+    if len(episodes) > 1 and not needless:
         twins = [twin_of(task, split, episode) for episode in twinned]
         table = episode_table(task, split, twins, roll_out(policy, env, twins, seed))[TWINNED]
     size = len(task.requests[split])

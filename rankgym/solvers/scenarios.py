@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
+from rankgym.progress import progress
 from rankgym.solvers.hinge import row_units
 from rankgym.solvers.lists import Lists, select
 from rankgym.solvers.master import Master
@@ -144,7 +145,8 @@ def _generate(
     for guess in guesses[1:]:
         master.offer(*ask(guess))
     stalled = False
-    for _ in range(min(_MOST_ROUNDS, _MOST_WORK // len(need))):
+    rounds = iter(range(min(_MOST_ROUNDS, _MOST_WORK // len(need))))  # Most end far sooner.
+    for _ in progress(rounds, "solving a plan", "round"):
         value, duals = master.solve()
         if upper - value <= tolerance * magnitude:
             break

@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 from helpers import splits
 from interval_coverage import REGIMES, coverage
+from scipy import stats
+
+from rankgym.evaluation.intervals import Scores, margin
 
 TASK = [
     "evaluate",
@@ -44,3 +47,10 @@ def test_one_episode_has_no_interval(cli, options):
     np.savez("data.npz", **splits())
     _, out, _ = cli(*TASK, *options.split())
     assert ("so no intervals" in out, "±" in out) == (True, False)
+
+
+def test_periods_without_twins_get_students_interval():
+    regrets = [1.0, 4.0, 2.0, 7.0]
+    runs = pd.DataFrame({"seed": 0, "contexts": list("abcd"), "regret": regrets, "split_share": 0})
+    interval = stats.ttest_1samp(regrets, 0).confidence_interval()
+    assert margin(Scores.of(runs, "regret")) == pytest.approx((interval.high - interval.low) / 2)
