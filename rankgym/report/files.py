@@ -7,7 +7,7 @@ from pathlib import Path
 PAGE, OVERVIEW = "report.html", "regret"
 FIGURE_SUFFIXES = ("png", "pdf")
 _KINDS = ("cost", "exposure", "learning")
-_TABLES = ("leaderboard.csv", "leaderboard.md", "leaderboard.tex", "scores.csv")
+_TABLES = ("leaderboard.csv", "leaderboard.md", "leaderboard.tex", "overall.csv")
 _COPYING_SECONDS = 2
 
 

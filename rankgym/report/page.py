@@ -56,7 +56,7 @@ def write_report(results: Results, path: Path, outputs: Outputs) -> tuple[pd.Dat
     folder.write("leaderboard.csv", as_csv(board))
     folder.write("leaderboard.md", as_text(readable(board), "pipe", left=3) + "\n")
     folder.write("leaderboard.tex", latex_table(board, scored))
-    folder.write("scores.csv", as_csv(scored))
+    folder.write("overall.csv", as_csv(scored))
     overview = None
     if not featured["is_oracle"].all():
         caption = "Each policy's regret, with its 95% interval where there is one. Lower is better."

@@ -129,7 +129,10 @@ def undisturbed_table(cli, command):
 def test_a_stopped_benchmark_resumes_to_the_same_table(cli, stop):
     command = gated_experiment()
     process = subprocess.Popen(
-        [sys.executable, "-m", "rankgym", *command, "-j", "2"], start_new_session=True
+        [sys.executable, "-m", "rankgym", *command, "-j", "2"],
+        start_new_session=True,
+        # A shell's background job ignores Ctrl-C, and its children would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         wait_for(lambda: len(stored()) == 2)

@@ -79,7 +79,7 @@ def test_an_entry_runs_alone_and_is_reported_beside_the_published_runs(cli, monk
     assert (status, "Score (core, 2 of 8)" in out) == (0, True)
     folder = Path("runs/core-entry-natural")
     assert set(pd.read_csv(folder / "results.csv")["policy"]) == {"entry:natural"}
-    scores = pd.read_csv(folder / "scores.csv").set_index("policy")["score"]
+    scores = pd.read_csv(folder / "overall.csv").set_index("policy")["score"]
     assert scores["entry:natural"] == pytest.approx(scores["unconstrained"], rel=1e-4)
     assert scores["stationary"] < scores["myopic"] == pytest.approx(1)
 
