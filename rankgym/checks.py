@@ -4,10 +4,13 @@ import difflib
 import math
 import os
 from collections.abc import Collection, Iterable
+from dataclasses import fields
 from numbers import Integral, Real
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
@@ -63,3 +66,24 @@ def check_array(
     if array.size and not low <= array.min() <= array.max() <= high:
         raise ValueError(f"{name} must be between {low:g} and {high:g}")
     return np.array(array, float, order="C")
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that refuses writes, and whose flag cannot be turned on again."""
+    return as_strided(array, writeable=False)
+
+
+class ReadOnlyArrays:
+    """For a frozen dataclass whose arrays are shared. They stay read-only in its copies too."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                vars(self)[name] = read_only(value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()

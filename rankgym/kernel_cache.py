@@ -4,11 +4,15 @@ numba keeps an index beside numbered files, writes both with no lock, and trusts
 Here each kernel and signature has one file, which is written whole and carries its own checksum.
 A file that fails the check is compiled again. numba's global settings are left alone.
 
+numba's cache also goes stale when a callee or a constant in another file changes. Here a file's
+name holds a hash of all that went into the machine code, taken from the functions in memory.
+
 This module holds the private parts of numba that caching needs: a dispatcher's `_cache`, and a
 compiled function's `_reduce` and `_rebuild`.
 """
 
 import hashlib
+import inspect
 import os
 import pickle
 import sys
@@ -17,6 +21,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any
 
 import numba
@@ -30,19 +35,27 @@ from rankgym.storage import write_bytes
 
 _ROOT = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rankgym")
 _FOLDER = Path(_ROOT, "compiled").absolute()
-_TOOLS = sys.implementation.cache_tag, numba.__version__, np.__version__
+_PLUMBING = ("compiled.py", "kernel_cache.py", "linking.py", "records.py")
+_TOOLS = (
+    sys.implementation.cache_tag,
+    numba.__version__,
+    np.__version__,
+    [hashlib.sha256(Path(__file__).with_name(name).read_bytes()).hexdigest() for name in _PLUMBING],
+    [getattr(numba.config, name) for name in ("BOUNDSCHECK", "DEBUGINFO_DEFAULT")],
+)
 # For each symbol that kernels call one another by: a function and arguments that define it.
 LINKS: dict[str, tuple[Callable[..., Any], tuple]] = {}
 
 
-def keep_on_disk(kernel: Any, source_hash: str) -> None:
-    """Let the numba function `kernel` reuse what was compiled from the same source."""
-    kernel._cache = _KernelFiles(f"{kernel.__module__}.{kernel.__name__}", source_hash)
+def keep_on_disk(kernel: Any) -> None:
+    """Let the numba function `kernel` reuse what was compiled from the same code."""
+    kernel._cache = _KernelFiles(kernel.py_func, repr(kernel.targetoptions))
 
 
 class _KernelFiles(NullCache):
-    def __init__(self, name: str, source_hash: str) -> None:
-        self.name, self.source_hash = name, source_hash
+    def __init__(self, function: Callable[..., Any], options: str) -> None:
+        self.function, self.options = function, options
+        self.name = f"{function.__module__}.{function.__name__}"
 
     def load_overload(self, signature: tuple, context: Any) -> CompileResult | None:
         context.refresh()
@@ -68,8 +81,41 @@ class _KernelFiles(NullCache):
 
     def _path(self, signature: tuple, context: Any) -> Path:
         processor = context.codegen().magic_tuple()
-        key = repr((self.source_hash, _TOOLS, processor, [spelled(kind) for kind in signature]))
+        kinds = [spelled(kind) for kind in signature]
+        key = repr((_code_hash(self.function), self.options, _TOOLS, processor, kinds))
         return _FOLDER / f"{self.name}-{hashlib.sha256(key.encode()).hexdigest()[:20]}.nbc"
+
+
+@cache
+def _code_hash(function: Any) -> str:
+    """A hash of a function's bytecode and of every global that it names, which numba freezes."""
+    names = sorted(_names_in(function.__code__))
+    used = [function.__globals__[name] for name in names if name in function.__globals__]
+    used += [cell.cell_contents for cell in function.__closure__ or ()]
+    parts = (function.__code__, function.__defaults__, *used)
+    return hashlib.sha256(_describe(parts, names).encode()).hexdigest()
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _describe(value: Any, names: list[str]) -> str:
+    """Text that changes whenever `value` does. Of our modules, the attributes in `names` count."""
+    if isinstance(value, tuple):
+        return f"{type(value)}({', '.join(_describe(part, names) for part in value)})"
+    if isinstance(value, CodeType):
+        return _describe((value.co_code, value.co_names, value.co_varnames, value.co_consts), names)
+    if isinstance(value, np.ndarray):
+        return repr((value.dtype, value.shape, value.tobytes()))
+    if isinstance(value, ModuleType) and value.__name__.startswith("rankgym"):
+        return _describe(tuple(vars(value).get(name) for name in names), names)
+    if hasattr(value, "_field_defaults"):  # A class of named tuples.
+        return repr((value, value._fields, value._field_defaults))
+    if inspect.isfunction(function := inspect.unwrap(value)):  # Another kernel.
+        return _code_hash(function)
+    return value.__name__ if isinstance(value, ModuleType) else repr(value)
 
 
 def _checksum(path: Path, content: bytes) -> bytes:

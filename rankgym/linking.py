@@ -1,7 +1,8 @@
 """Calls from one kernel to another by a symbol's name, as between C libraries.
 
 numba copies a callee's code into each caller and optimises it again there, and again in each of
-that one's callers. A linked kernel is optimised once.
+that one's callers. A linked kernel is optimised once. The call keeps to numba's own convention,
+in which a status is returned, so an exception reaches the caller as it does from any kernel.
 """
 
 import hashlib
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import binding
 from numba import extending, types
 from numba.core import cgutils
 
@@ -19,7 +20,7 @@ _KERNELS: dict[Callable[..., Any], Any] = {}
 
 
 def link_calls(function: Callable[..., Any], kernel: Any) -> None:
-    """Where kernels call `function`, let them call the C entry of the numba function `kernel`."""
+    """Where kernels call `function`, let them call the numba function `kernel` by its symbol."""
     _KERNELS[function] = kernel
 
     @extending.type_callable(function)
@@ -28,20 +29,23 @@ def link_calls(function: Callable[..., Any], kernel: Any) -> None:
 
     @extending.lower_builtin(function, types.VarArg(types.Any))
     def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        returned = context.get_value_type(signature.return_type)
-        shape = ir.FunctionType(returned, [value.type for value in values])
-        symbol = _symbol(function, signature.args)
-        return builder.call(cgutils.get_or_insert_function(builder.module, shape, symbol), values)
+        calls, kinds = context.call_conv, (signature.return_type, signature.args)
+        symbol, shape = _symbol(function, signature.args), calls.get_function_type(*kinds)
+        callee = cgutils.get_or_insert_function(builder.module, shape, symbol)
+        status, result = calls.call_function(builder, callee, *kinds, values)
+        with cgutils.if_unlikely(builder, status.is_error):
+            calls.return_status_propagate(builder, status)
+        return result
 
 
 def _link(function: Callable[..., Any], kinds: tuple) -> Any:
     """Compile or load the kernel for arguments of these types, and name it. Returns its type."""
     kernel, symbol = _KERNELS[function], _symbol(function, kinds)
     kernel.compile(kinds)
-    entry = types.CompileResultWAP(kernel.overloads[kinds])
-    binding.add_symbol(symbol, entry.__wrapper_address__())
+    result = kernel.overloads[kinds]
+    binding.add_symbol(symbol, result.library.get_pointer_to_function(result.fndesc.mangled_name))
     LINKS[symbol] = _link, (function, kinds)
-    return entry.signature().return_type
+    return result.signature.return_type
 
 
 def _symbol(function: Callable[..., Any], kinds: tuple) -> str:

@@ -3,6 +3,9 @@
 numba unpacks a plain tuple on every call, which costs more than a whole env step, and counts
 references to its arrays, for which threads contend. A record is one address: that of a table of
 its numbers, and of where its arrays are. This is written with numba's low-level extension API.
+
+numba compiles a kernel again for a read-only array. So kernels see every array of a record as
+writable, and the flag only keeps Python code from changing what they rely on.
 """
 
 import hashlib
@@ -17,6 +20,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 
+from rankgym.checks import read_only
 from rankgym.kernel_cache import spelled
 
 Fields = TypeVar("Fields", bound=tuple)
@@ -31,23 +35,41 @@ class _RecordType(types.Type):
         super().__init__(f"{fields.instance_class.__name__}_{mark}")
 
 
-class _Record:
+class Record:
     """The tuple's fields as attributes. It keeps their arrays alive."""
+
+    _tuple: Any
+    _address: int
+    _numba_type_: _RecordType
 
     def __init__(self, fields: Any) -> None:
         words: list[int] = []
         form = _write(fields, words)
         if form not in _TYPES:
-            _TYPES[form] = _RecordType(numba.typeof(fields))
-        vars(self).update(fields._asdict())
-        self._tuple, self._numba_type_, self._table = fields, _TYPES[form], np.array(words)
-        self._address = self._table.ctypes.data
+            _TYPES[form] = _RecordType(_type_of(fields))
+        table = np.array(words)
+        vars(self).update(fields._asdict(), _tuple=fields, _numba_type_=_TYPES[form])
+        vars(self).update(_table=table, _address=table.ctypes.data)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(
+            f"{name} cannot be assigned, since compiled code would not see the new value; "
+            f"write into it with {name}[...] = value, or make a copy with _replace({name}=value)"
+        )
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"{name} cannot be deleted")
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple]:
-        return record, (self._tuple,)
+        arrays = {k: v for k, v in self._tuple._asdict().items() if isinstance(v, np.ndarray)}
+        return _restored, (
+            type(self),
+            self._tuple,
+            {k: v.flags.writeable for k, v in arrays.items()},
+        )
 
-    def _replace(self, **changes: Any) -> "_Record":
-        return _Record(self._tuple._replace(**changes))
+    def _replace(self, **changes: Any) -> Any:
+        return Record(self._tuple._replace(**changes))
 
 
 _TYPES: dict[Any, _RecordType] = {}  # numba's `typeof` is slow.
@@ -59,17 +81,40 @@ def record(fields: Fields) -> Fields:
     Args:
         fields: A named tuple of arrays, Python numbers, records, and tuples of these.
     """
-    return cast(Fields, _Record(fields))
+    return cast(Fields, Record(fields))
+
+
+def only_read(cls: type[Fields]) -> type[Fields]:
+    """Declare a class of named tuples that kernels never write to, so its flags do not matter."""
+    extending.typeof_impl.register(cls)(lambda value, _: _type_of(value))
+    return cls
+
+
+def _restored(cls: type[Record], fields: Any, writable: dict[str, bool]) -> Record:
+    """A copy unlocks its arrays, and joblib hands large ones to its workers as read-only maps."""
+    arrays = {name: getattr(fields, name) for name in writable}
+    for name, array in arrays.items():
+        arrays[name] = (
+            np.require(np.asarray(array), None, "W") if writable[name] else read_only(array)
+        )
+    return cls(fields._replace(**arrays))
+
+
+def _type_of(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([_type_of(part) for part in value], type(value))
+    kind = numba.typeof(value)
+    return kind.copy(readonly=False) if isinstance(kind, types.Array) else kind
 
 
 def _write(value: Any, words: list[int]) -> Any:
     """Add `value` to the table. Returns what decides its type."""
     if isinstance(value, np.ndarray):
         words += value.ctypes.data, *value.shape, *value.strides
-        return value.dtype, value.ndim, value.flags.num
+        return value.dtype, value.ndim, value.flags.c_contiguous, value.flags.f_contiguous
     if isinstance(value, tuple):
         return type(value), *[_write(part, words) for part in value]
-    if isinstance(value, _Record):
+    if isinstance(value, Record):
         words.append(value._address)
         return value._numba_type_
     words.append(int(np.float64(value).view(np.int64) if isinstance(value, float) else value))

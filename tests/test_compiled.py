@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+import pytest
 
 import rankgym
 from rankgym.compiled import record
@@ -38,12 +39,8 @@ def run(cache, *arguments, **keywords):
     return out.strip() or err, "compiling" in err
 
 
-def test_the_first_run_says_that_it_compiles_and_a_change_in_what_it_imports_compiles_again():
-    shutil.copytree(Path(rankgym.__file__).parent, "rankgym")
+def test_only_the_first_run_says_that_it_compiles():
     assert [run("cache"), run("cache")] == [("1", True), ("1", False)]
-    with Path("rankgym/solvers/sorting.py").open("a") as file:
-        file.write("# changed\n")
-    assert run("cache") == ("1", True)
 
 
 def test_it_runs_where_no_cache_can_be_written():
@@ -159,14 +156,56 @@ for name in ("EarlyLate", "Retention"):
     assert done.stdout.startswith("The compiled solvers are in ") and "needs" not in done.stdout
 
 
-def test_a_change_in_a_constant_from_a_module_with_no_kernels_compiles_again():
+KERNEL = "from rankgym.compiled import *\n{}\n@compiled\ndef size():\n    return {}\n"
+HELPER = "from rankgym.compiled import *\n@{}\ndef helper(x={{}}):\n    return x\n"
+
+
+@pytest.mark.parametrize(
+    ("imports", "use", "other"),
+    [
+        ("from rankgym.other import SIZE", "SIZE", "SIZE = {}"),
+        ("from rankgym import other", "other.SIZE", "SIZE = {}"),
+        ("from .other import SIZES as s", "s[5000]", "import numpy\nSIZES = [0] * 5000 + [{}]"),
+        ("if True:\n    from .other import helper", "helper()", HELPER.format("inlined")),
+        ("import rankgym.other", "rankgym.other.helper()", HELPER.format("compiled")),
+    ],
+)
+def test_a_change_in_anything_that_a_kernel_uses_compiles_it_again(
+    imports, use, other, monkeypatch
+):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     shutil.copytree(Path(rankgym.__file__).parent, "rankgym")
-    Path("rankgym/kernel.py").write_text(
-        "from rankgym.compiled import compiled\nfrom rankgym.constant import SIZE\n"
-        "@compiled\ndef size():\n    return SIZE\n"
-    )
+    Path("rankgym/kernel.py").write_text(KERNEL.format(imports, use))
     then = "from rankgym.kernel import size; print(size(), end=' ')"
-    for size in (2, 30):
-        Path("rankgym/constant.py").write_text(f"SIZE = {size}\n")
+    padded = "\nSIZES = numpy.array(SIZES + [0] * 5000)" if "SIZES" in other else ""
+    for size in (2, 3):
+        Path("rankgym/other.py").write_text(other.format(size) + padded)
         assert run("cache", (), then) == (f"{size} 1", True)
-    assert run("cache", (), then) == ("30 1", False)
+    assert run("cache", (), then) == ("3 1", False)
+
+
+def test_an_exception_in_a_linked_kernel_reaches_python_from_a_new_and_a_stored_caller():
+    then = """
+import gymnasium as gym, pytest
+problem = gym.make("RankConstraint-EarlyLate-v0").unwrapped.problem
+with pytest.raises(ValueError, match="NaN"):
+    problem.best_ranking(np.full(8, np.nan), [0, 0])
+"""
+    assert [run("cache", (), then), run("cache", (), then)] == [("1", True), ("1", False)]
+
+
+def test_plain_python_gives_the_results_of_compiled_code():
+    script = Path(__file__).with_name("every_kind.py")
+    results = [
+        subprocess.run(
+            [sys.executable, "-W", "error::RuntimeWarning", script],
+            env=os.environ | {"NUMBA_DISABLE_JIT": off},
+            capture_output=True,
+            text=True,
+        )
+        for off in "01"
+    ]
+    assert [each.returncode for each in results] == [0, 0], results[1].stderr
+    with_jit, without = (np.array(each.stdout.split(), float) for each in results)
+    assert len(with_jit) > 100
+    assert without == pytest.approx(with_jit, rel=1e-5, abs=1e-5)

@@ -11,18 +11,11 @@ from rankgym.solvers.selection import is_even, page_tilts, select_page
 from rankgym.solvers.sorting import select_top, sort_descending
 
 
-@inlined
+@linked
 def best_ranking(
     rules: Rules, candidates: Candidates, prices: np.ndarray, ranking: np.ndarray
 ) -> None:
     """Write the best `ranking`. Items past the cutoff follow in no order, unavailable ones last."""
-    if not _rank(rules, candidates, prices, ranking):
-        raise ValueError("relevance or prices hold NaN or an infinite value")
-
-
-@linked
-def _rank(rules: Rules, candidates: Candidates, prices: np.ndarray, ranking: np.ndarray) -> bool:
-    """`best_ranking`. Returns whether the numbers allowed one."""
     relevance = candidates.relevance
     size = len(relevance)
     floats, integers = np.empty((5, size)), np.empty((2, size), np.int64)
@@ -46,12 +39,12 @@ def _rank(rules: Rules, candidates: Candidates, prices: np.ndarray, ranking: np.
         # Under so negative a price on impact, the less relevant of two like items may go first.
         inverted += impact & (_tilted(high, scale, price) < 0)
     if flawed:
-        return False
+        raise ValueError("relevance or prices hold NaN or an infinite value")
 
     count = _shortlist(rules, tilts, gain, bonus, keys, available, order, items, ranking)
     if even:
         select_page(rules, gain, bonus, items[:count], ranking)
-        return True
+        return
     for index in range(count):
         spare[index] = keys[items[index]]
     sort_descending(spare[:count], order[:count])
@@ -61,7 +54,6 @@ def _rank(rules: Rules, candidates: Candidates, prices: np.ndarray, ranking: np.
         count = _drop_dominated(rules, gain, bonus, keys, spare, ranking[:count])
     if inverted or not merge_if_cheap(rules, gain, bonus, rate, ranking[:count]):
         solve_assignment(rules, gain, bonus, ranking[:count])
-    return True
 
 
 @inlined

@@ -19,9 +19,8 @@ from rankgym.solvers.rules import Rules, dot, measure
 _GRID = np.array([0, 0.3, 0.6, 1, 1.5, 2.2, 3.5, 6])  # in price units
 _FEWEST_REQUESTS = 8
 # One group's entry. `price` is the one that meets its target, or 0 if it is being let go.
-_ENTRY = np.dtype(
-    [("seen", float), ("price", float), ("sums", float, len(_GRID)), ("squares", float, len(_GRID))]
-)
+_SUMS = [("sums", float, len(_GRID)), ("squares", float, len(_GRID))]
+_ENTRY = np.dtype((np.record, [("seen", float), ("price", float), *_SUMS]))
 
 
 class LettingGo(NamedTuple):
