@@ -45,6 +45,16 @@ class Calendar:
         """An aware `moment` as the local clock shows it."""
         return moment.astimezone(ZoneInfo(self.timezone))
 
+    def name(self, moment: datetime) -> str:
+        """What a message calls the period that holds `moment`, such as "the day 2025-05-23"."""
+        start = self.local(self.bounds(moment)[0])
+        return {
+            "hour": f"the hour {start:%Y-%m-%d %H:%M}",
+            "day": f"the day {start:%Y-%m-%d}",
+            "week": f"the week from {start:%Y-%m-%d}",
+            "month": f"the month {start:%Y-%m}",
+        }[self.period]
+
     def bounds(self, moment: datetime) -> tuple[datetime, datetime]:
         """The start and the end, in UTC, of the period that holds the aware `moment`."""
         local, moment = self.local(moment), moment.astimezone(UTC)

@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rankgym.calendars import Calendar
+from rankgym.checks import ReadOnlyArrays, check_array, check_count, read_only
 from rankgym.compiled import fixed_to, kernel_input, record
+from rankgym.limits import check_limit
 from rankgym.situations.flat import FlatEncoding
+from rankgym.situations.guarded import checked_tables
 from rankgym.situations.layout import Layout
 from rankgym.situations.named import DictEncoding
 from rankgym.situations.situation import Situation
@@ -22,7 +25,7 @@ Observation = np.ndarray | Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Problem(ReadOnlyArrays):
     """Maximise `sum of utility - cost . max(0, targets - sum of exposure)` over a period.
 
     An env has one as `env.unwrapped.problem`, with n slots for candidates and m constraints. Its
@@ -50,6 +53,7 @@ class Problem:
         shares: `(m,)`, each target as a share of all exposure; 0 where it is an amount.
         clicks: Whether impact is drawn, as clicks.
         season: The periods in an episode, after each of which groups may leave; 0 for the hinge.
+        estimated: Whether the scores only estimate a hidden true relevance.
     """
 
     weights: Any
@@ -70,21 +74,31 @@ class Problem:
     shares: np.ndarray | None = None
     clicks: bool = False
     season: int = 0
+    estimated: bool = False
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if isinstance(value, np.ndarray) and value.flags.writeable:
-                vars(self)[name] = value = value.copy()
-                value.flags.writeable = False
-        for part in ("data", "indices", "indptr") if hasattr(self.weights, "indptr") else ():
-            getattr(self.weights, part).flags.writeable = False
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()  # A copied array can be written again.
+        """Compiled code trusts these shapes and ranges, so every problem is checked when made."""
+        m, n, own = len(self.names), len(self.utility_weights), vars(self)
+        check_count("the number of constraints", m)
+        check_count("horizon", self.horizon)
+        check_count("season", self.season, least=0)
+        check_limit("steps", self.horizon * (self.season or 1), "an episode")
+        own["targets"] = check_array("targets", self.targets, (m,))
+        own["cost"] = check_array("cost", self.cost, (m,), low=0)
+        for name in ("utility_weights", "exposure_weights"):
+            values = own[name] = check_array(name, own[name], (n,))
+            if not n or values[0] <= 0 or values[-1] < 0 or (np.diff(values) > 0).any():
+                raise ValueError(
+                    f"{name} must be non-increasing, start above 0 and not be negative"
+                )
+        if self.shares is not None:
+            own["shares"] = check_array("shares", self.shares, (m,))
+        if self.calendar or self.traffic is not None:
+            traffic = own["traffic"] = check_array("traffic", self.traffic, (None,), 0, 1)
+            if len(traffic) < 2 or (np.diff(traffic) < 0).any():
+                raise ValueError("traffic must be a rising curve")
+        own["weights"] = _checked_weights(self.weights, m, None if self.listed else n)
+        super().__post_init__()
 
     @cached_property
     def n_items(self) -> int:
@@ -102,19 +116,19 @@ class Problem:
         shares = np.zeros(self.n_constraints) if self.shares is None else self.shares
         return record(
             Rules(
-                utility_weights=kernel_input(self.utility_weights),
-                exposure_weights=kernel_input(self.exposure_weights),
+                utility_weights=self.utility_weights,
+                exposure_weights=self.exposure_weights,
                 depth=int(np.count_nonzero(self.utility_weights + self.exposure_weights)),
                 tilts=find_tilts(self.utility_weights, self.exposure_weights),
                 normalised=bool(self.normalised),
                 impact=bool(self.impact),
-                amounts=np.where(shares == 0, self.targets, 0.0),
-                cost=kernel_input(self.cost),
-                shares=kernel_input(shares),
-                usual_growth=np.where(shares == 0, 0.0, self.targets),
-                target_sizes=np.where(self.targets == 0, 1.0, np.abs(self.targets)),
+                amounts=read_only(np.where(shares == 0, self.targets, 0.0)),
+                cost=self.cost,
+                shares=read_only(shares),
+                usual_growth=read_only(np.where(shares == 0, 0.0, self.targets)),
+                target_sizes=read_only(np.where(self.targets == 0, 1.0, np.abs(self.targets))),
                 horizon=int(self.horizon),
-                traffic=kernel_input([] if self.traffic is None else self.traffic),
+                traffic=np.empty(0) if self.traffic is None else self.traffic,
                 has_unavailable=bool(self.has_unavailable),
             )
         )
@@ -202,14 +216,11 @@ class Problem:
                 "on candidate lists the groups differ by request, so pass the whole situation "
                 "in place of its relevance"
             )
-        return relevance, given.groups, given.weights
+        return relevance, *checked_tables(given, relevance.shape, self.n_constraints)
 
     @cached_property
     def _rank_one(self) -> Callable[..., None]:
-        if self.listed:  # The tables then come from the caller, so their types need checking.
-            return rank_one
-        floats, layout = np.empty(1), self.layout
-        tables = layout.groups, layout.weights
+        floats, tables = np.empty(1), (np.empty((1, 1), np.int32), np.empty((1, 1)))
         return fixed_to(rank_one, self.rules, floats, *tables, floats, np.empty(1, np.int64))
 
     @cached_property
@@ -258,8 +269,26 @@ def batch_size(observation: Observation) -> int:
     return len(observation) if observation.ndim == 2 else 0
 
 
+def _checked_weights(weights: Any, m: int, columns: int | None) -> Any:
+    """The `weights`, read-only. They are copied unless they are that already."""
+    if np.ndim(weights) != 2 or np.shape(weights) != (m, columns or np.shape(weights)[1]):
+        raise ValueError(
+            f"weights has the shape {np.shape(weights)}, not ({m}, {columns or 'any'})"
+        )
+    if not hasattr(weights, "tocsc"):
+        shared = isinstance(weights, np.ndarray) and not weights.flags.writeable
+        return weights if shared else check_array("weights", weights, (m, None))
+    if weights.format != "csc" or weights.data.flags.writeable:
+        weights = weights.tocsc(copy=True)
+        weights.check_format()
+        weights.sum_duplicates()
+        for part in ("data", "indices", "indptr"):
+            setattr(weights, part, read_only(getattr(weights, part)))
+    return weights
+
+
 def _batched(table: np.ndarray) -> np.ndarray:
-    return table if table.ndim == 3 else table[None]
+    return kernel_input(table if table.ndim == 3 else table[None], table.dtype)
 
 
 def _rows(array: np.ndarray, size: int, name: str) -> np.ndarray:

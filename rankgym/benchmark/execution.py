@@ -19,7 +19,13 @@ from rankgym.evaluation.episodes import dev_scores, seeded_episodes
 from rankgym.evaluation.held_out import without_dev
 from rankgym.evaluation.playing import roll_out, seconds_per_decision
 from rankgym.evaluation.policies import Made, describe, gets_dev_env, make_policy
-from rankgym.evaluation.tables import affordable_traces, episode_table, group_table, mean_progress
+from rankgym.evaluation.tables import (
+    affordable_traces,
+    episode_table,
+    group_table,
+    mean_progress,
+    with_empty_periods,
+)
 from rankgym.evaluation.twins import twin_table
 from rankgym.policies.controller import Controller
 from rankgym.recipes import ALGORITHMS
@@ -76,6 +82,7 @@ def _execute(run: Run, task: Task, found: Any) -> Outcome:
     played = roll_out(policy, env, episodes, run.episode_seed, traced=affordable_traces(task))
     table = episode_table(task, "test", episodes, played)
     table = table.join(twin_table(policy, env, episodes, run.episode_seed))
+    table = with_empty_periods(task, "test", episodes, table)
     if "period" in table:
         table["period"] = table["period"].map(pd.Timestamp.isoformat)
     about = describe(policy, Options(**run.options))

@@ -51,7 +51,9 @@ def run(arguments: list[str]) -> None:
         sys.exit(rankgym.main(arguments, "rankgym", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
-    except click.Abort:
+    except click.Abort as abort:
+        if isinstance(abort.__cause__, EOFError):  # click takes any for the end of a prompt.
+            _fail(f"a file ended too soon: {abort.__cause__}", 1)
         _fail("interrupted", 130)
     except click.ClickException as error:
         _fail(error.format_message(), error.exit_code)

@@ -116,9 +116,25 @@ def introduce(task: "Task") -> None:
         f"{task.name}: {steps} x {items}, {m:,} constraint{'s' if m > 1 else ''}; "
         f"{sizes} {unit} in train / dev / test"
     )
+    if dates := _dates(task):
+        click.echo(f"  {dates}")
     for note in task.notes:
         click.echo(f"  {note}")
     if task.name == "KuaiRec" and task.splits["test"].shape == kuairec.FULL_TEST_SHAPE:
         ours = ideal_dcgs(problem.rules, task.lists("test")).mean()
         theirs = kuairec.AUTHORS_BEST_UTILITY
         click.echo(f"  mean unconstrained test utility: {ours:.6f}; the authors list {theirs}")
+
+
+def _dates(task: "Task") -> str:
+    """The days that each split spans, if its requests have times."""
+    from rankgym.calendars import Calendar, as_moment
+
+    calendar, spans = task.problem.calendar or Calendar("day"), []
+    for split, requests in task.requests.items():
+        if requests.times is not None:
+            ends = (
+                calendar.local(as_moment(t)) for t in (requests.times.min(), requests.times.max())
+            )
+            spans.append(f"{split} " + " to ".join(f"{moment:%Y-%m-%d}" for moment in ends))
+    return f"{', '.join(spans)}; timezone {calendar.timezone}" if spans else ""

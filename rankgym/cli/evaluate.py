@@ -73,6 +73,7 @@ def evaluate(
     from rankgym.evaluation.policies import default_policies, settings_of
     from rankgym.evaluation.summary import share_text
     from rankgym.finding import find_policy
+    from rankgym.live.ranker import check_can_go_live
     from rankgym.tables import write_table
 
     chosen = [name.strip() for listed in names for name in listed.split(",")]
@@ -93,6 +94,7 @@ def evaluate(
     )
     if save:
         deployable(found)
+        check_can_go_live(env.problem)
     episodes = episodes or (
         env.task.recorded_episodes(split) if env.problem.calendar else _EPISODES
     )
@@ -134,7 +136,7 @@ def _show(table: "pd.DataFrame", env: "RankingConstraintEnv") -> None:
     from rankgym.tables import as_text
 
     introduce(env.task)
-    split, count = env.options.split, table["contexts"].nunique()
+    split, count = env.options.split, table["contexts"][table["episode"] >= 0].nunique()
     episodes = (
         f"{count} episodes, with 95% intervals" if count > 1 else "1 episode, so no intervals"
     )

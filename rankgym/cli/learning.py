@@ -64,9 +64,10 @@ def pretrain(out: Path, problems: int, samples: int, seed: int, force: bool) -> 
     require("stable_baselines3", "rl")
     from rankgym.agents import pretraining
     from rankgym.controllers.pretrained import write_layers
+    from rankgym.storage import atomic_write
 
     outputs = claim([], force, (out, CONTROLLER))
     layers = pretraining.pretrain(problems, samples, seed)
-    with outputs.replacing(out) as draft, draft.open("wb") as file:
+    with outputs.replacing(out) as draft, atomic_write(draft) as file:
         write_layers(file, layers)
     click.echo(f"Wrote {out}")

@@ -10,7 +10,7 @@ import click
 from rankgym.catalog import DEFAULT_TASK
 from rankgym.checks import check_known
 
-_DIALECT = ("sep", "decimal", "encoding", "header", "sheet")
+_DIALECT = ("sep", "decimal", "encoding", "header", "sheet", "group_sep")
 _OPTIONS = [
     click.argument("task", required=False),
     click.option("--data", metavar="PATH", help="Your scores; or a named task's local archive."),
@@ -35,7 +35,9 @@ _OPTIONS = [
         type=click.Choice(["hour", "day", "week", "month"]),
         help="Make each calendar period an episode.",
     ),
-    click.option("--timezone", metavar="NAME", help="Such as Europe/Berlin.  [default: UTC]"),
+    click.option(
+        "--timezone", metavar="NAME", help="Such as Europe/Berlin.  [default: the log's, or UTC]"
+    ),
     click.option("--season", type=int, help="Periods in an episode; a group that misses leaves."),
     click.option(
         "--truth", metavar="PATH|COLUMN", help="True relevance, if the scores estimate it."
@@ -74,6 +76,7 @@ _OPTIONS = [
     click.option("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y."),
     click.option("--sep", help="The separator, if it is not found."),
     click.option("--decimal", type=click.Choice([".", ","])),
+    click.option("--group-sep", metavar="MARK", help="Between the groups in a cell.  [default: |]"),
     click.option("--encoding"),
     click.option("--sheet", metavar="NAME", help="Of a workbook that has several."),
     click.option("--header", metavar="LINE", help="The header's line, or true or false."),
@@ -98,7 +101,7 @@ def task_keywords(given: dict[str, Any], default: dict[str, Any] | None = None) 
         if name != "targets" or not _is_file(given[name]):
             given[name] = _numbers(name, given[name])
     if "missing_marker" in given:
-        given["missing_marker"] = [_value(text) for text in given["missing_marker"]]
+        given["missing_marker"] = [_value(text) for text in given["missing_marker"] if text != "[]"]
     for name in {"missing", "header"} & set(given):
         given[name] = _value(given[name])
     if "groups" in given:
@@ -146,7 +149,7 @@ def _numbers(option: str, text: str) -> Any:
 
 
 def _is_file(text: str) -> bool:
-    suffixes = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".gz")
+    suffixes = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl", ".gz")
     return text.lower().endswith(suffixes) or os.path.isfile(text)  # noqa: PTH113 (never raises)
 
 

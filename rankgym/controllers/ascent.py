@@ -96,6 +96,7 @@ class PriceAscent(TunedSideBySide):
         return np.concatenate([states.ravel(), np.zeros(m + 1), settings], dtype=float)
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Prices:
+        situation = self.checked(situation, memory)
         prices = np.empty(situation.targets.shape)
         to_come, planned_for = self.learned["to_come"], self.learned["planned_for"]
         _ascend(self.problem.rules, to_come, planned_for, situation, memory, prices)

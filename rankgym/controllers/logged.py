@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rankgym.limits import check_limit
 from rankgym.policies.hindsight import Hindsight
 from rankgym.policies.rollout import play
 from rankgym.situations.situation import Situation
@@ -19,7 +20,7 @@ _NOT_SHOWN = -1
 
 
 class Logged(Hindsight):
-    """Each item at its logged position, counted from 1, or from 0 if the log has a position 0."""
+    """Each item at its logged position, counted from 1, or from 0 if most requests have a 0."""
 
     def learn(self, task: Task) -> dict[str, np.ndarray]:
         return logged_positions(task)
@@ -52,6 +53,8 @@ class Logged(Hindsight):
 def logged_positions(task: Task) -> dict[str, np.ndarray]:
     """For each split, every slot's position from 0, or -1 where it earns nothing."""
     problem, logged = task.problem, {}
+    count = sum(map(len, task.requests.values()))
+    check_limit("cells", count * problem.n_items, f"{count:,} requests x {problem.n_items:,} slots")
     for split, requests in task.requests.items():
         if requests.positions is None:
             raise ValueError("'logged' needs a long table with a position column")
@@ -65,7 +68,7 @@ def logged_positions(task: Task) -> dict[str, np.ndarray]:
             "the log has positions that are negative or not whole; "
             "leave them empty for items not shown"
         )
-    first = 0 if (known == 0).any() else 1
+    first = _first_position(positions)
     _check_positions(task, positions - first)
     return {
         split: np.where(each - first < problem.rules.depth, each - first, _NOT_SHOWN).astype(
@@ -73,6 +76,21 @@ def logged_positions(task: Task) -> dict[str, np.ndarray]:
         )
         for split, each in logged.items()
     }
+
+
+def _first_position(positions: np.ndarray) -> int:
+    """0 or 1. A log counts from 0 if most requests have a 0, and the others reach no deeper."""
+    positions = positions[~np.isnan(positions).all(axis=1)]
+    if not (has_zero := (positions == 0).any(axis=1)).any():
+        return 1
+    deepest = np.nanmax(positions, axis=1)
+    if has_zero.mean() < 0.5 or deepest[has_zero].max() < deepest.max():
+        raise ValueError(
+            f"{has_zero.sum():,} of {len(positions):,} requests have a position 0, so it is not "
+            "clear whether positions count from 0 or from 1; leave the position empty for an item "
+            "that was not shown, and add 1 wherever 0 is the top"
+        )
+    return 0
 
 
 def _check_positions(task: Task, positions: np.ndarray) -> None:

@@ -21,6 +21,7 @@ class Myopic(Controller):
     remembers = False
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Lottery:
+        situation = self.checked(situation, memory)
         rules, (count, m) = self.problem.rules, situation.targets.shape
         shape = count, min(m, MANY_CONSTRAINTS) + 1
         rankings = np.empty((*shape, situation.relevance.shape[1]), np.int64)

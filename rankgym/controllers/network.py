@@ -25,6 +25,8 @@ ACTIVATIONS: dict[str, Any] = {
 }
 # Each layer is its weights (inputs, outputs), its biases, and the name of its activation.
 Layers = list[tuple[np.ndarray, np.ndarray, str]]
+# Each feature's mean and spread, and the largest size that it may then have.
+Normalisation = tuple[np.ndarray, np.ndarray, float]
 
 
 class NetworkController(Controller):
@@ -48,11 +50,13 @@ class NetworkController(Controller):
         check_choice("action", self.params.get("action", "prices"), ("prices", "scores"))
 
     def learn(self, task: Task) -> dict[str, Any]:
-        return learn_curves(task)._asdict() | {"layers": self.learned.get("layers", [])}
+        return {"layers": []} | self.learned | learn_curves(task)._asdict()
 
     def check_learned(self) -> None:
         self.learned |= checked_curves(self.learned, self.problem.n_constraints)._asdict()
         inputs = self.pacer.n_features
+        for part in (self.learned.get("normalisation") or ())[:2]:
+            check_array("the normalisation", part, (inputs,))
         for weights, biases, activation in self.learned["layers"]:
             inputs = check_array("a layer", weights, (inputs, None)).shape[1]
             check_array("a layer's biases", biases, (inputs,))
@@ -89,14 +93,26 @@ class NetworkController(Controller):
     def first_memory(self) -> np.ndarray:
         return np.zeros(self.pacer.memory_size)
 
+    def normalisation(self) -> Normalisation | None:
+        """What the features went through in training, if anything."""
+        return self.learned.get("normalisation")
+
+    def normalised(self, features: np.ndarray) -> np.ndarray:
+        """The `features` as the network saw them in training."""
+        if (normalisation := self.normalisation()) is None:
+            return features
+        mean, spread, largest = normalisation
+        return np.clip((features - mean) / spread, -largest, largest).astype(np.float32)
+
     def answer(self, features: np.ndarray) -> np.ndarray:
         """An action for each row of `features`."""
-        values = features if self.learned["layers"] else np.zeros(len(features))
+        values = self.normalised(features) if self.learned["layers"] else np.zeros(len(features))
         for weights, biases, activation in self.learned["layers"]:
             values = ACTIVATIONS[activation](values @ weights + biases)
         return values
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Decision:
+        situation = self.checked(situation, memory)
         view = self.pacer.look(self.problem.rules, situation, memory)
         count, members, size = view.features.shape
         actions = self.answer(view.features.reshape(-1, size)).reshape(count, members)

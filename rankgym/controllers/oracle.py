@@ -22,7 +22,7 @@ from rankgym.world.options import Options
 class _Course(NamedTuple):
     """The plan for the period that is being played."""
 
-    rows: np.ndarray  # the whole episode's
+    episode: Episode
     period: int
     plan: Plan
     places: np.ndarray  # (T,), each step's request in the plan
@@ -45,7 +45,7 @@ class Oracle(Hindsight):
     def decide(self, situation: Situation, memory: np.ndarray) -> Lottery:
         self.running_step(situation)
         rules, step = self.problem.rules, situation.step[0]
-        _, _, plan, places, due = self._follow(int(situation.period[0]), step)
+        _, _, plan, places, due = self._follow(int(situation.period[0]))
         prices, probabilities = plan.lottery(places[step])
         rankings = np.empty((len(prices), self.problem.n_items), np.int64)
         chances, need = np.empty(len(prices)), due[step] - situation.exposure[0]
@@ -58,14 +58,11 @@ class Oracle(Hindsight):
             np.take_along_axis(rankings, last, 1)[None], chances[None], plan.prices[None]
         )
 
-    def _follow(self, period: int, step: int) -> _Course:
+    def _follow(self, period: int) -> _Course:
         world, task, split = self.env.dynamics.world, self.env.task, self.env.options.split
-        course, rows = self._course, world.rows[0, : world.ends[0, -1]]
-        # In mid-period the last rows tell episodes apart, and comparing all would be quadratic.
-        known = step and course and np.array_equal(rows[-32:], course.rows[-32:])
-        if known and course and course.period == period:
+        course, episode = self._course, self.env.dynamics.episodes[0]
+        if course and course.episode is episode and course.period == period:
             return course
-        episode = Episode(rows.astype(np.int64), tuple(world.ends[0]))
         plan, places = plans_for(task, split, episode, Goals(world.amounts[0], world.cost[0]))[
             period
         ]
@@ -73,5 +70,5 @@ class Oracle(Hindsight):
         to_go = exposure.sum(axis=0) - exposure.cumsum(axis=0)
         targets = task.targets_for(split, episode.periods()[period])
         targets += world.amounts[0] - task.problem.rules.amounts
-        self._course = _Course(episode.rows, period, plan, places, targets - to_go)
+        self._course = _Course(episode, period, plan, places, targets - to_go)
         return self._course

@@ -38,6 +38,7 @@ class Proportional(TunedSideBySide):
         return np.array([self.params["gain"]], float)
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Ranked:
+        situation = self.checked(situation, memory)
         rankings = np.empty(situation.relevance.shape, np.int64)
         bonuses = np.empty(situation.targets.shape)
         _rank(self.problem.rules, situation, memory, bonuses, rankings)

@@ -49,6 +49,9 @@ def combine(parts: dict[str, Part], truths: dict[str, Part], reading: Reading) -
         if part.time_order is not None and (np.diff(part.time_order) < 0).any():
             splits[name] = splits[name].take(part.time_order)
     groups = sorted(groups_of(memberships or ()).items(), key=lambda group: _natural_key(group[0]))
+    zones = sorted({part.timezone for part in parts.values() if part.timezone})
+    if len(zones) > 1 and reading.period and not reading.timezone:
+        raise ValueError(f"the splits' times are in {listing(zones)}; set timezone to one")
     dataset = Dataset(
         splits,
         items,
@@ -56,6 +59,7 @@ def combine(parts: dict[str, Part], truths: dict[str, Part], reading: Reading) -
         group_column=None if memberships is None else reading.groups,
         memberships=memberships,
         in_time_order=all(part.time_order is not None for part in parts.values()),
+        timezone=zones[0] if zones else None,
         notes=tuple(notes),
     )
     return _without_holes(dataset, reading)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,8 @@ class Dataset:
     group_column: str | None = None  # where a column gives each row's groups
     memberships: Sequence[str] | None = None  # that column's distinct values
     in_time_order: bool = False  # so later requests are held out, and not a random draw
+    timezone: str | None = None  # that its times name
+    empty_periods: Mapping[str, np.ndarray] = field(default_factory=dict)  # see `Task`
     left_out: tuple[str, ...] = ()  # items that were read but not kept
     notes: tuple[str, ...] = ()  # what was read, and what was done to it
 

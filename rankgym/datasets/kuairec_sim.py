@@ -18,7 +18,7 @@ _SKIPPED = 0.007
 
 @lru_cache(maxsize=1)
 def load(n_items: int = 50, users: int = 1411) -> Dataset:
-    check_limit("cells", users * n_items, "users x n_items")
+    check_limit("cells", users * _BATCH * math.ceil(n_items / _BATCH), "the generated data")
     rng = np.random.default_rng(_SEED)
     keenness = _unit_lognormal(rng, _USER_SPREAD, (users, 1))
     # Batch by batch, so that asking for more videos leaves the first ones as they are.

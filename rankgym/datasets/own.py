@@ -20,6 +20,8 @@ def read_own(data: Any, **answers: Any) -> Dataset:
     """Read `data`, given any of `Reading`'s fields."""
     reading = Reading(**answers)
     sources = _sources(data)
+    arrays = [each for each in sources.values() if isinstance(each, np.ndarray)]
+    check_limit("cells", sum(array.size for array in arrays), "the data's arrays")
     if "all" not in sources:
         reading = replace(reading, split_seed=0)  # Times have no split to settle.
     parts = {split: _read(split, source, reading) for split, source in sources.items()}
@@ -50,9 +52,14 @@ def _sources(data: Any) -> Mapping[str, Any]:
     path = existing_path(data)
     if not path.is_dir():
         return read_arrays(path) if holds_arrays(path) else {"all": path}
+    by_split = {
+        split: [file for file in path.iterdir() if file.name.lower().partition(".")[0] == split]
+        for split in SPLITS
+    }
+    if not any(by_split.values()):
+        return {"all": path}  # One table in parts, as warehouses write Parquet.
     sources = {}
-    for split in SPLITS:
-        files = [file for file in path.iterdir() if file.name.lower().startswith(f"{split}.")]
+    for split, files in by_split.items():
         if len(files) != 1:
             found = listing(file.name for file in files) or "none"
             raise ValueError(f"{path} needs one file named {split}.*, but has {found}")
@@ -85,6 +92,7 @@ def _read(split: str, source: Any, reading: Reading) -> Part:
 def _array(source: Any) -> np.ndarray:
     if isinstance(source, np.ndarray):
         check_limit("cells", source.size, f"an array of shape {source.shape}")
+        check_limit("items", source.shape[-1] if source.ndim else 0, "the data's items")
     try:
         array = np.array(source, float, order="C", ndmin=1)
     except (TypeError, ValueError) as error:

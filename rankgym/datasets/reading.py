@@ -10,7 +10,7 @@ import numpy as np
 from rankgym.checks import check_choice, check_known
 from rankgym.datasets.requests import Requests
 
-DIALECT = ("sep", "decimal", "encoding", "header", "sheet")
+DIALECT = ("sep", "decimal", "encoding", "header", "sheet", "group_sep")
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,10 @@ class Reading:
     columns: Mapping[str, Any] = field(default_factory=dict)
     dialect: Mapping[str, Any] = field(default_factory=dict)
     missing: str | float | None = None
-    missing_marker: Any = ()
+    missing_marker: Any = None
     duplicates: str | None = None
     date_format: str | None = None
-    timezone: str = "UTC"
+    timezone: str | None = None
     period: str | None = None
     temporal: bool = False
     split_seed: int | None = None
@@ -46,7 +46,7 @@ class Reading:
     @property
     def markers(self) -> list[Any]:
         """The values that stand for a missing score."""
-        given = self.missing_marker
+        given = [] if self.missing_marker is None else self.missing_marker
         return list(given) if isinstance(given, list | tuple) else [given]
 
     @property
@@ -59,9 +59,9 @@ class Reading:
         columns = dict(self.columns)
         for role, names in roles.items():
             if role in ("items", "ignore"):
-                names = [*(name for name in as_list(columns.get(role, [])) if name != "*"), *names]
+                names = [*(n for n in as_list(columns.get(role, [])) if n != "*"), *names]
             columns[role] = names
-        return f"columns={columns}"
+        return f"columns={columns}".replace(": Ellipsis", ": ...")
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,7 @@ class Part:
     time_order: np.ndarray | None = None  # the requests, earliest first
     labels: Mapping[str, Any] = field(default_factory=dict)  # by column, each request's id or time
     memberships: Sequence[str] | None = None  # the distinct values of the groups column
+    timezone: str | None = None  # that its times name
 
 
 def as_list(names: Any) -> list[Any]:

@@ -7,11 +7,13 @@ from operator import itemgetter
 
 import numpy as np
 
+from rankgym.checks import ReadOnlyArrays
+
 _BY_CANDIDATE = ("scores", "items", "memberships", "truth", "positions")
 
 
 @dataclass(frozen=True, eq=False)
-class Requests:
+class Requests(ReadOnlyArrays):
     """N requests that list C candidates in all. Request i lists `starts[i]:starts[i + 1]`.
 
     A matrix of contexts by items is the case in which every request lists all items in order.

@@ -95,7 +95,7 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
     | `n_items` | Keep the first so many items of a matrix |
     | `split_seed` | Divide one table at random with this seed, even if it has times |
     | `columns` | Columns by role: context, item, score, time, position, group, items, ignore |
-    | `dialect` | A dict of any of sep, decimal, encoding, header and sheet |
+    | `dialect` | A dict of any of sep, decimal, encoding, header, sheet and group_sep |
     | `date_format` | Such as `"%d/%m/%Y"`; or a Unix time's unit: s, ms, us or ns |
     | `missing` | For absent scores: `"unavailable"`, a number, or `"complete"` to drop such items |
     | `missing_marker` | A value, or a list of them, that means a missing score |
@@ -127,7 +127,7 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
     | `horizon` | Steps in a period. By default those of the test split, or of one period in it |
     | `temporal` | True: a period in its recorded order. False: a random draw from the split |
     | `period` | `"hour"`, `"day"`, `"week"` or `"month"`, however many requests it has |
-    | `timezone` | For `period`, and for times with no offset. An IANA name; `"UTC"` by default |
+    | `timezone` | For `period`, and for times with no offset. By default the log's own, or UTC |
     | `season` | Periods in an episode. A group that misses a target leaves; there is no hinge |
     | `utility` | `"dcg"` (default) or `"ndcg"` |
     | `progress` | What targets count: `"exposure"` (default), `"impact"` or `"clicks"` |

@@ -52,8 +52,9 @@ class RankingConstraintVectorEnv(VectorEnv):
         self.single_observation_space = observation_space(self.task, self.options)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         if self.options.reward == "vector":
-            self.single_reward_space = reward_space(self.problem)
-            self.reward_space = batch_space(self.single_reward_space, self.num_envs)
+            # MO-Gymnasium takes this for one sub-env's.
+            self.reward_space = reward_space(self.problem)
+            self.reward_dim = 1 + self.problem.n_constraints
         self._dealers: dict[int, Dealer] = {}
         self._had_own_goals = False
 

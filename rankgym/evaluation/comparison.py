@@ -12,7 +12,12 @@ from rankgym.evaluation.episodes import dev_scores, seeded_episodes
 from rankgym.evaluation.held_out import build_held_out, without_dev
 from rankgym.evaluation.playing import roll_out
 from rankgym.evaluation.policies import build_policy, describe, settings_of
-from rankgym.evaluation.tables import episode_table, group_table, running_exposure
+from rankgym.evaluation.tables import (
+    episode_table,
+    group_table,
+    running_exposure,
+    with_empty_periods,
+)
 from rankgym.evaluation.twins import twin_table
 from rankgym.policies.hindsight import Hindsight
 from rankgym.progress import progress
@@ -56,7 +61,8 @@ def compare(
         origin = {"split": split, "data_hash": task.digest, "version": __version__}
         scores = episode_table(task, split, drawn, played).to_dict("series")
         twins = twin_table(policy, env, drawn, seed).to_dict("series")
-        tables.append(pd.DataFrame(about | describe(policy, env.options) | scores | origin | twins))
+        table = pd.DataFrame(about | describe(policy, env.options) | scores | origin | twins)
+        tables.append(with_empty_periods(task, split, drawn, table))
         groups.append(group_table(task, split, drawn, played))
         groups[-1].insert(0, "policy", name)
         axes = range(1, len(drawn[0].rows) + 1), list(task.problem.names)

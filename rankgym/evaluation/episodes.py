@@ -7,7 +7,7 @@ import pandas as pd
 from rankgym.checks import check_count
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.evaluation.playing import roll_out, single_env
-from rankgym.evaluation.tables import episode_table, trace_table
+from rankgym.evaluation.tables import episode_table, trace_table, with_empty_periods
 from rankgym.evaluation.wrapped import has_wrappers, roll_out_wrapped
 from rankgym.limits import check_limit
 from rankgym.world.episodes import Episode, dev_episodes, distinct_episodes, draw_episodes
@@ -37,7 +37,8 @@ def evaluate(
 
     Returns:
         For each episode its `objective`, `utility`, `ndcg`, `violation`, `regret`, `targets_met`
-        and each group's shortfall. Under calendar periods, `period` holds its start.
+        and each group's shortfall. Under calendar periods, `period` holds its start, and a period
+        of your log in which no request came has a row too, with `requests` of 0.
     """
     inner = single_env(env)
     if inner.options.goals:
@@ -53,7 +54,9 @@ def evaluate(
         drawn, played = roll_out_wrapped(policy, env, drawn, seed, deterministic, traced)
     else:
         played = roll_out(policy, inner, drawn, seed, deterministic, traced)
-    return (trace_table if trace else episode_table)(task, split, drawn, played)
+    if trace:
+        return trace_table(task, split, drawn, played)
+    return with_empty_periods(task, split, drawn, episode_table(task, split, drawn, played))
 
 
 def seeded_episodes(env: RankingConstraintEnv, count: int, seed: int) -> list[Episode]:
@@ -72,4 +75,5 @@ def dev_scores(policy: Any, env: Any) -> dict[str, float]:
     dev = single_env(env).variant(split="dev")
     episodes = dev_episodes(dev.task, 2 if dev.task.is_long else 32, seed=_DEV_SEED)
     table = episode_table(dev.task, "dev", episodes, roll_out(policy, dev, episodes, 0))
+    table = with_empty_periods(dev.task, "dev", episodes, table)
     return table[["objective", "regret", "targets_met"]].mean().to_dict()

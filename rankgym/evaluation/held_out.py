@@ -65,4 +65,5 @@ def _is_built_in(controller: Controller) -> bool:
 
 
 def _without(task: Task, split: str) -> Task:
-    return replace(task, requests=task.requests | {split: task.requests[_STAND_INS[split]]})
+    requests = task.requests | {split: task.requests[_STAND_INS[split]]}
+    return replace(task, requests=requests, empty_periods={})

@@ -16,6 +16,7 @@ from rankgym.tasks.task import Task
 from rankgym.world.episodes import draw_episodes
 
 _DRAWN, _DRAWN_IF_LONG = 20, 3
+_LAST_UNIT = 1e-4  # of a target
 
 
 class Inspection(NamedTuple):
@@ -28,38 +29,36 @@ class Inspection(NamedTuple):
     utility: float
 
 
-class _Insisted(NamedTuple):
-    utility: np.ndarray  # (periods,)
-    shortfall: np.ndarray  # (periods, m)
-    prices: np.ndarray  # (periods, m)
-
-
 def inspect_targets(task: Task, split: str) -> Inspection:
     problem, periods = task.problem, _periods(task, split)
     rules, m = problem.rules, problem.n_constraints
-    utility, shortfall, prices = _insist(task, periods, 1.0)
-    feasible, whole = ~shortfall.any(axis=1), task.lists(split, truth=True)
+    utility, shortfall = _insist(task, periods, 1.0)
+    feasible = [each for each, short in zip(periods, shortfall, strict=True) if not short.any()]
+    free = [respond_in_total(rules, lists, np.zeros(m), np.empty(m))[0] for lists, _ in periods]
+    # A period with no requests gathers nothing, and misses each amount.
+    promised = np.tile(rules.amounts, (len(task.empty_periods.get(split, ())), 1))
+    shortfall = np.vstack([shortfall, np.maximum(promised, 0.0)])
+    busy, whole = len(periods) / len(shortfall), task.lists(split, truth=True)
     groups = {
         "group": problem.names,
         "items": _items_by_group(task),
-        "natural": natural_exposure(task, split),
-        "target": np.mean([targets for _, targets in periods], axis=0),
-        "greatest": greatest_exposure(rules, whole, m) / task.length_in_periods(split),
+        "natural": busy * natural_exposure(task, split),
+        "target": np.mean([*(targets for _, targets in periods), *promised], axis=0),
+        "greatest": busy * greatest_exposure(rules, whole, m) / task.length_in_periods(split),
         "periods_met": (shortfall == 0).mean(axis=0),
         "shortfall": shortfall.mean(axis=0),
-        "price": prices[feasible].mean(axis=0) if feasible.any() else np.nan,
+        "price": _last_units_prices(task, feasible).mean(axis=0) if feasible else np.nan,
         "cost": problem.cost,
     }
-    free = [respond_in_total(rules, lists, np.zeros(m), np.empty(m))[0] for lists, _ in periods]
-    counts = len(periods), int(feasible.sum())
-    return Inspection(pd.DataFrame(groups), *counts, float(np.mean(free)), utility.mean())
+    counts = len(shortfall), int((~shortfall.any(axis=1)).sum())
+    return Inspection(pd.DataFrame(groups), *counts, busy * np.mean(free), busy * utility.mean())
 
 
 def utility_by_target_size(task: Task, split: str) -> pd.DataFrame:
     """The best utility with all targets scaled from 0 to 2, and whether every period meets them."""
     rows, periods = [], _periods(task, split)
     for scale in progress(np.linspace(0, 2, 11 if task.is_long else 21), "target sizes", "size"):
-        utility, shortfall, _ = _insist(task, periods, scale)
+        utility, shortfall = _insist(task, periods, scale)
         rows.append({"scale": scale, "utility": utility.mean(), "feasible": not shortfall.any()})
     return pd.DataFrame(rows)
 
@@ -77,17 +76,33 @@ def _periods(task: Task, split: str) -> list[tuple[Lists, np.ndarray]]:
     return [(select(lists, rows), task.targets_for(split, rows)) for rows in periods]
 
 
-def _insist(task: Task, periods: list[tuple[Lists, np.ndarray]], scale: float) -> _Insisted:
-    rules, results = task.problem.rules, []
+def _insist(
+    task: Task, periods: list[tuple[Lists, np.ndarray]], scale: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each period's utility and shortfall, when its targets times `scale` come before all else."""
+    rules, utility, shortfall = task.problem.rules, [], []
     for lists, targets in progress(periods, "planning", "period"):
         cost, need = prohibitive_cost(rules, lists, len(targets)), scale * targets
-        plan = best_plan(rules, lists, need, cost)
-        utility, gathered = plan.totals
-        shortfall = np.where(
-            need - gathered > MET_WITHIN * np.abs(need) + 1e-12, need - gathered, 0
+        gains, gathered = best_plan(rules, lists, need, cost).totals
+        is_short = need - gathered > MET_WITHIN * np.abs(need) + 1e-12
+        utility.append(gains.sum())
+        shortfall.append(np.where(is_short, need - gathered, 0))
+    return np.array(utility), np.array(shortfall)
+
+
+def _last_units_prices(task: Task, periods: list[tuple[Lists, np.ndarray]]) -> np.ndarray:
+    """What the last unit of each target costs, in periods that can meet them all.
+
+    Where a target takes all that a group can get, any higher price clears it too. Just below, the
+    price is that of a unit that is really bought.
+    """
+    rules, prices = task.problem.rules, []
+    for lists, targets in progress(periods, "pricing", "period"):
+        need = targets - _LAST_UNIT * np.maximum(np.abs(targets), task.exposure_unit)
+        prices.append(
+            best_plan(rules, lists, need, prohibitive_cost(rules, lists, len(need))).prices
         )
-        results.append((utility.sum(), shortfall, plan.prices))
-    return _Insisted(*map(np.array, zip(*results, strict=True)))
+    return np.array(prices)
 
 
 def _items_by_group(task: Task) -> np.ndarray:

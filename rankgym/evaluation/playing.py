@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.evaluation.models import as_model, is_from_sb3, seeded
 from rankgym.policies.actions import ActionForm
 from rankgym.policies.controller import Controller
 from rankgym.policies.hindsight import Hindsight
+from rankgym.policies.models import as_model, is_from_sb3, seeded
 from rankgym.policies.rollout import Stepper, on_observations, on_situations, play, predicting
 from rankgym.world.episodes import Episode
 from rankgym.world.goals import Goals

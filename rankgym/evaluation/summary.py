@@ -20,8 +20,10 @@ def summarise(episodes: pd.DataFrame) -> pd.DataFrame:
         row = {"policy": policy}
         for column, title in _SHOWN.items():
             places = {"ndcg": 4, "violation": 3}.get(column, decimals)
-            defined = table[column].notna().all()
-            row[title] = _mean_and_interval(Scores.of(table, column), places) if defined else "-"
+            has_requests = table["requests"] > 0 if "requests" in table else slice(None)
+            known = table[has_requests] if column == "ndcg" else table
+            defined = known[column].notna().all()
+            row[title] = _mean_and_interval(Scores.of(known, column), places) if defined else "-"
         rows.append(row | {"targets met": share_text(table["targets_met"].mean())})
     return pd.DataFrame(rows)
 

@@ -27,7 +27,8 @@ def episode_table(
     best = [optimum(task, split, each) for each in progress(episodes, "the oracle", "episode")]
     gaps = np.array([result.gap for result in best])
     objective = objectives(task, split, episodes, played)
-    _, _, shortfall, met = _books(task, split, episodes, played)
+    gathered = np.array([result.gathered for result in played])
+    shortfall, met = _shortfall(targets_of(task, split, episodes), gathered)
     shortfall = shortfall.sum(axis=1)
     columns: dict[str, Any] = {"episode": np.arange(len(episodes))}
     if problem.calendar:
@@ -47,14 +48,55 @@ def episode_table(
     return pd.DataFrame(columns | {"contexts": [_identity(episode) for episode in episodes]})
 
 
+def with_empty_periods(
+    task: Task, split: str, episodes: Sequence[Episode], table: pd.DataFrame
+) -> pd.DataFrame:
+    """The `episodes`' table, in which a period with no requests has missed what it promised.
+
+    Each has a row of its own, numbered from -1 down. In a season, it counts in the season's row.
+    """
+    empty = [task.empty_periods_at(split, episode.rows) for episode in episodes]
+    problem, counts = task.problem, np.array(list(map(len, empty)))
+    if not counts.any():
+        return table
+    shortfall = np.maximum(problem.rules.amounts, 0.0)
+    missed = {
+        f"shortfall_{name}": each for name, each in zip(problem.names, shortfall, strict=True)
+    }
+    missed["violation"], met = shortfall.sum(), np.mean(shortfall == 0)
+    if problem.season:
+        missed |= {"twin_violation": missed["violation"]} if "twin_violation" in table else {}
+        table = table.assign(**{name: table[name] + counts * each for name, each in missed.items()})
+        kept = problem.season * table["targets_met"] + counts * met
+        return table.assign(targets_met=kept / (problem.season + counts))
+    assert problem.calendar is not None
+    starts = pd.DatetimeIndex(np.concatenate(empty), tz="UTC")
+    scores = missed | {"objective": float(problem.objective(0, 0, problem.rules.amounts))}
+    scores |= {"utility": 0.0, "regret": 0.0, "ndcg": np.nan, "oracle_gap": 0.0}
+    scores |= {f"twin_{name}": value for name, value in scores.items()}
+    rows = table.loc[table.index.repeat(counts)].assign(
+        **{name: value for name, value in scores.items() if name in table},
+        episode=-1 - np.arange(len(starts)),
+        period=starts.tz_convert(problem.calendar.timezone).as_unit(table["period"].dt.unit),
+        requests=0,
+        targets_met=met,
+        contexts=list(starts.strftime("empty %Y-%m-%dT%H:%MZ")),
+    )
+    return pd.concat([rows, table]).sort_index(kind="stable").reset_index(drop=True)
+
+
 def group_table(
     task: Task, split: str, episodes: Sequence[Episode], played: Sequence[Played]
 ) -> pd.DataFrame:
     """A row for each group: the means over periods, and the share in which its target was met."""
-    targets, gathered, shortfall, met = _books(task, split, episodes, played)
+    empty = sum(len(task.empty_periods_at(split, episode.rows)) for episode in episodes)
+    promised = np.tile(task.problem.rules.amounts, (empty, 1))
+    targets = np.vstack([*targets_of(task, split, episodes), promised])
+    gathered = np.vstack([*(result.gathered for result in played), 0 * promised])
+    shortfall, met = _shortfall(targets, gathered)
     parts = {"target": targets, "exposure": gathered, "shortfall": shortfall, "targets_met": met}
-    means = {name: values.mean(axis=(0, 1)) for name, values in parts.items()}
-    worst = {"worst_shortfall": shortfall.max(axis=(0, 1))}
+    means = {name: values.mean(axis=0) for name, values in parts.items()}
+    worst = {"worst_shortfall": shortfall.max(axis=0)}
     return pd.DataFrame({"group": task.problem.names} | means | worst)
 
 
@@ -113,15 +155,10 @@ def running_exposure(episode: Episode, played: Played) -> np.ndarray:
     return np.vstack([part.cumsum(axis=0) for part in np.split(played.exposure, episode.ends[:-1])])
 
 
-def _books(
-    task: Task, split: str, episodes: Sequence[Episode], played: Sequence[Played]
-) -> tuple[np.ndarray, ...]:
-    """The targets, the exposure, the shortfall and whether each is met: `(episodes, K, m)`."""
-    targets = targets_of(task, split, episodes)
-    gathered = np.array([result.gathered for result in played])
+def _shortfall(targets: np.ndarray, gathered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What is missing from each target, and whether it counts as met."""
     shortfall = np.maximum(targets - gathered, 0.0)
-    sizes = np.where(targets == 0, 1.0, np.abs(targets))
-    return targets, gathered, shortfall, shortfall <= MET_WITHIN * sizes
+    return shortfall, shortfall <= MET_WITHIN * np.where(targets == 0, 1.0, np.abs(targets))
 
 
 def _mean_ndcg(

@@ -6,10 +6,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rankgym.evaluation.models import as_model, seeded
 from rankgym.evaluation.playing import roll_out, single_env
 from rankgym.policies.controller import Controller
 from rankgym.policies.hindsight import Hindsight
+from rankgym.policies.models import as_model, seeded
 from rankgym.policies.rollout import predicting, record
 from rankgym.world.dynamics import Dynamics
 from rankgym.world.episodes import Episode
@@ -93,7 +93,8 @@ def _check_for_hindsight(policy: Hindsight, env: Any, steps: int) -> None:
 
 
 def _changes_observations(wrapper: gym.Wrapper) -> bool:
-    return isinstance(wrapper, gym.ObservationWrapper)
+    same_values = gym.wrappers.FlattenObservation, gym.wrappers.DtypeObservation
+    return isinstance(wrapper, gym.ObservationWrapper) and not isinstance(wrapper, same_values)
 
 
 def _wrappers(env: Any) -> Iterator[gym.Wrapper]:

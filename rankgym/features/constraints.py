@@ -30,6 +30,7 @@ FEATURES = (
     "need, from this request's exposure",
     *(f"{what} over {span}" for span in _SPANS for what in ("shift", "surprise")),
 )
+NEVER_NEGATIVE = FEATURES[1:4]
 PREVIEW = FEATURES.index("this request's exposure, from the forecast")
 _FIRST_SPAN = len(FEATURES) - 2 * len(_SPANS)
 LARGEST_FEATURE = 5.0

@@ -30,7 +30,8 @@ class Books:
     @classmethod
     def opening(cls, problem: Problem) -> "Books":
         rules, m = problem.rules, problem.n_constraints
-        return cls(rules.amounts, rules.shares, np.zeros(m), np.zeros(m), np.ones(m, bool))
+        goals = rules.amounts.copy(), rules.shares.copy()
+        return cls(*goals, np.zeros(m), np.zeros(m), np.ones(m, bool))
 
     @property
     def targets(self) -> np.ndarray:

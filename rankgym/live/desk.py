@@ -10,11 +10,13 @@ from rankgym.live.books import Books
 from rankgym.live.requests import Request
 from rankgym.policies.actions import RANKINGS, as_action
 from rankgym.policies.controller import Controller
+from rankgym.policies.protocol import ask
 from rankgym.situations.flat import pack
+from rankgym.situations.guarded import guarded
 from rankgym.situations.situation import Situation
 from rankgym.solvers.lists import NO_GROUP, Candidates
 from rankgym.solvers.natural import supply_of
-from rankgym.solvers.rules import Rules, assign, fill, measure
+from rankgym.solvers.rules import Rules, assign, measure
 
 
 def desk_shape(controller: Controller, request: Request) -> tuple[int, int]:
@@ -53,6 +55,7 @@ class Desk:
             )
         self.controller, self.rules = controller.with_problem(problem), problem.rules
         self.situation, self.scores = layout.blank(1), np.empty((1, slots))
+        self._shown = guarded(self.situation)
         observation = np.empty((1, 2 * slots + problem.n_constraints + 1), np.float32)
         weights, rounds = self.situation.weights.copy(), controller.problem.listed
         self._papers = record(
@@ -89,11 +92,8 @@ class Desk:
             situation.weekday[0], situation.hour[0] = local.weekday(), local.hour
         situation.step[0], situation.elapsed[0] = books.step, elapsed
         _show(self._papers, books.amounts, books.shares, books.exposure, float(books.supply))
-        decision = self.controller.act(situation, memory, rng is None)
-        rankings = as_action(decision, RANKINGS, self.rules, situation, rng)
-        if rankings.dtype.kind not in "iu" and (rankings % 1).any():
-            raise ValueError("decide returned a ranking that is not a permutation")
-        ranking = rankings[0].astype(np.int64)
+        decision = ask(self.controller, self._shown, memory, rng is None)
+        ranking = as_action(decision, RANKINGS, self.rules, situation, rng)[0].copy()
         return ranking[: _keep_available(self._papers, ranking)], getattr(decision, "prices", None)
 
     def add_exposure(self, slots: np.ndarray, sign: int, exposure: np.ndarray) -> None:
@@ -133,12 +133,9 @@ def _show(
 @compiled
 def _keep_available(papers: _Papers, ranking: np.ndarray) -> int:
     """Move the available slots to the front of `ranking`. Returns how many they are."""
-    seen, count = np.empty(len(ranking)), 0
-    fill(seen, 0.0)
+    count = 0
     for slot in ranking:
-        if not 0 <= slot < len(ranking) or seen[slot]:
-            raise ValueError("decide returned a ranking that is not a permutation")
-        seen[slot], ranking[count] = 1.0, slot
+        ranking[count] = slot
         count += papers.scores[0, slot] > -np.inf
     return count
 

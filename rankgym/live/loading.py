@@ -10,7 +10,7 @@ from rankgym.controllers import REGISTRY
 from rankgym.controllers.migrations import from_format_1, with_later_settings
 from rankgym.controllers.network import NetworkController
 from rankgym.live.books import Books
-from rankgym.live.ranker import LiveRanker
+from rankgym.live.ranker import LiveRanker, check_can_go_live
 from rankgym.policies.files import Stored, kind_of, read_controller
 from rankgym.policies.hindsight import Hindsight
 
@@ -32,6 +32,7 @@ def load_controller(path: str | os.PathLike[str]) -> LiveRanker:
         raise ValueError(
             f"{path} holds a {stored.kind}; call controllers.register for that class first"
         )
+    check_can_go_live(stored.problem)
     try:
         stored = with_later_settings(classes[stored.kind], stored)
         if stored.format == 1:

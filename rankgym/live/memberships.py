@@ -1,6 +1,7 @@
 """The groups of a live request's candidates: as the request gives them, or as the data did."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -90,7 +91,11 @@ class Memberships:
         if str(value) in self.constraints:
             return [self.constraints[str(value)]]
         names = value.split("|") if isinstance(value, str) else value
-        names = names if hasattr(names, "__iter__") else [names]
+        names = names if hasattr(names, "__iter__") and not isinstance(names, bytes) else [names]
+        for name in names if isinstance(value, str) else ():
+            parts = {spell_id(part) for part in re.split("[,;]", name)}
+            if spell_id(name) not in self.constraints and not parts.isdisjoint(self.constraints):
+                raise ValueError(f"{value!r} could be one group or several; give a list of groups")
         return sorted({self.constraints.get(spell_id(name), -1) for name in names} - {-1})
 
 

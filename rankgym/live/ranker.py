@@ -19,6 +19,7 @@ from rankgym.policies.adapters import note_feedback
 from rankgym.policies.controller import Controller
 from rankgym.policies.files import write_controller
 from rankgym.policies.hindsight import Hindsight
+from rankgym.problem import Problem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,6 +41,7 @@ class LiveRanker:
             raise ValueError(f"{type(controller).__name__} needs the episode's data in advance")
         if not isinstance(controller, Controller):
             raise ValueError(f"expected a controller or an agent, not {type(controller).__name__}")
+        check_can_go_live(controller.problem)
         self.problem = self.next_problem = controller.problem.with_flags(True)
         self.rng, self.deterministic = copy.deepcopy(controller.rng), deterministic
         self.controller = controller.changed(problem=self.problem, form=RANKINGS, rng=self.rng)
@@ -189,6 +191,7 @@ class LiveRanker:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
+        self.memory = self.memory.copy()  # joblib hands over large arrays as read-only maps.
 
     def _books_for(self, time: Any) -> tuple[Books, bool]:
         """A copy of the books for a request at `time`, and whether it opens a period."""
@@ -254,6 +257,16 @@ class LiveRanker:
             expected = sign * views * np.maximum(desk.scores[0, slots].astype(np.float32), 0)
             items = desk.situation.items[0, slots]
             note_feedback(self.controller, memory, items, np.zeros(len(slots)), expected)
+
+
+def check_can_go_live(problem: Problem) -> None:
+    """Refuse a problem whose progress a service could not count."""
+    if problem.estimated and problem.impact and not problem.clicks:
+        raise ValueError(
+            "with truth, progress='impact' counts the true relevance, which a live ranker never "
+            "sees; use progress='clicks' and report each click, or leave out truth to count the "
+            "scores' own impact"
+        )
 
 
 def _slots_of(ids: Any, request: Request) -> np.ndarray:

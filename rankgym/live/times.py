@@ -1,6 +1,6 @@
 """A request's time, however it is given."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from numbers import Real
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -25,7 +25,8 @@ def read_moment(time: Any, calendar: Calendar, last: datetime | None) -> datetim
         return moment.astimezone(UTC)
     zone = ZoneInfo(calendar.timezone)
     first, second = (moment.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
-    if first > second:
+    is_date = type(time) is date or (isinstance(time, str) and len(time) <= len("2025-01-01"))
+    if first > second and not is_date:
         raise ValueError(f"the time {moment} does not exist in {zone}: the clocks skip it")
     return second if moment.fold or (last and first < last - _SKEW) else first
 

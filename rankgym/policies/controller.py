@@ -9,15 +9,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rankgym.checks import check_count, check_known
+from rankgym.checks import check_count, check_known, read_only
 from rankgym.envs.unwrap import unwrap
 from rankgym.policies import adapters
 from rankgym.policies.actions import ActionForm, as_action
 from rankgym.policies.files import Stored, kind_of, write_controller
 from rankgym.policies.fitting import Params, fit
 from rankgym.policies.matching import as_seen_in
-from rankgym.policies.protocol import Adapter, Decision
+from rankgym.policies.protocol import Adapter, Decision, ask
 from rankgym.problem import Observation, Problem, batch_size
+from rankgym.situations.guarded import checked, guarded
 from rankgym.situations.situation import Situation
 from rankgym.tasks.task import Task
 from rankgym.world.options import Options
@@ -67,7 +68,8 @@ class Controller:
         """Rankings `(batch, n)`, `Prices` or a `Lottery`.
 
         Args:
-            situation: A batch. Its arrays are reused, so keep what you need in `memory`.
+            situation: A batch. Its arrays are reused, so keep what you need in `memory`. Only
+                `relevance`, `exposure`, `targets` and `cost` may be written to.
             memory: A row for each episode, to update. It starts anew with each period.
         """
         raise NotImplementedError
@@ -122,6 +124,7 @@ class Controller:
         """
         if not self.adapters:
             return self.decide(situation, memory)
+        situation = self.checked(situation, memory, len(self._blank_memory))
         own, *others = parts = [memory[:, place].copy() for place in self.memory_places]
         renewed = own.shape[1] - self._settings_in_memory
         own[situation.step == 0, :renewed] = self._blank_memory[:renewed]
@@ -130,6 +133,24 @@ class Controller:
         decision = self.decide(situation, own)
         np.concatenate(parts, axis=1, out=memory)
         return decision
+
+    def checked(self, situation: Situation, memory: np.ndarray, size: int = -1) -> Situation:
+        """The `situation` as compiled code may take it. Raises ValueError if it does not fit.
+
+        Args:
+            situation: A batch, or what `problem.unpack` gave.
+            memory: It must be a float array with a row for each episode.
+            size: The length of those rows, if not that of `first_memory`.
+        """
+        situation = checked(situation, self._sizes)
+        shape = len(situation.step), self._own_size if size < 0 else size
+        if (
+            getattr(memory, "shape", None) != shape
+            or memory.dtype != float
+            or not memory.flags.carray
+        ):
+            raise ValueError(f"memory must be a writable, C-ordered float array of shape {shape}")
+        return situation
 
     # For users.
 
@@ -152,7 +173,7 @@ class Controller:
         batch = 0 if lone else batch_size(observation)
         count, problem, blank = batch or 1, self.problem, self._blank_memory
         # Taken out while in use, so that threads never share one.
-        situation = self._spare.pop(count, None) or problem.layout.blank(count)
+        situation, shown = spare = self._spare.pop(count, None) or self._new_situation(count)
         fresh = problem.read(observation, situation)
         if fresh == count or (state is None and not (self.remembers or self.adapters)):
             memory = blank[None].repeat(count, axis=0)
@@ -164,10 +185,10 @@ class Controller:
                 raise ValueError("this state is not from this controller, on a batch of this size")
             if fresh:
                 memory[(situation.step == 0) & (situation.period == 0)] = blank
-        decision = self.act(situation, memory, deterministic)
+        decision = ask(self, shown, memory, deterministic)
         rng = None if deterministic else self.rng
         action = as_action(decision, self.form, problem.rules, situation, rng)
-        self._spare[count] = situation
+        self._spare[count] = spare
         return (action if batch else action[0]), memory
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -199,7 +220,7 @@ class Controller:
         other = copy.copy(self)
         for name in vars(self):
             if isinstance(getattr(type(self), name, None), cached_property):
-                del vars(other)[name]
+                vars(other).pop(name, None)
         vars(other).update(attributes)
         return other
 
@@ -216,14 +237,36 @@ class Controller:
 
     @cached_property
     def _blank_memory(self) -> np.ndarray:
-        return np.concatenate(self._first_memories(), dtype=float)
+        return read_only(np.concatenate(self._first_memories(), dtype=float))
 
     def _first_memories(self) -> list[np.ndarray]:
-        return [self.first_memory(), *(adapter.first_memory() for adapter in self.adapters)]
+        own = np.asarray(self.first_memory())
+        if own.ndim != 1 or own.dtype.kind not in "biuf":
+            raise ValueError(
+                f"first_memory must give one row of numbers, not the shape {own.shape}"
+            )
+        return [own, *(adapter.first_memory() for adapter in self.adapters)]
 
     @cached_property
-    def _spare(self) -> dict[int, Situation]:
+    def _own_size(self) -> int:
+        return int(self.memory_places[0].stop)
+
+    @cached_property
+    def _sizes(self) -> tuple[int, int]:
+        return self.problem.n_items, self.problem.n_constraints
+
+    @cached_property
+    def _spare(self) -> dict[int, tuple[Situation, Situation]]:
         return {}
+
+    def _new_situation(self, count: int) -> tuple[Situation, Situation]:
+        """One to decode observations into, and the same as `decide` gets it."""
+        situation = self.problem.layout.blank(count)
+        return situation, guarded(situation)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Copies of a situation's two forms would no longer share their arrays.
+        return {name: value for name, value in vars(self).items() if name != "_spare"}
 
     def _check_all_params(self) -> None:
         adapters.check_adapter_params(

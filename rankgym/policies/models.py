@@ -7,7 +7,11 @@ from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
+
+from rankgym.features.constraints import FEATURES, LARGEST_FEATURE, NEVER_NEGATIVE
+from rankgym.features.items import ITEM_FEATURES
 
 
 def is_from_sb3(policy: Any) -> bool:
@@ -33,18 +37,49 @@ def as_model(policy: Any, wrapped: bool) -> Any:
                 normaliser.normalize_obs(observation), **rest
             )
         )
-    if not wrapped and _was_normalised(policy):
-        raise ValueError(
-            "this model was trained under VecNormalize, and has been loaded without it; load it "
-            "with env=VecNormalize.load(...)"
-        )
+    if not wrapped:
+        check_saw_raw_observations(policy)
     return policy
 
 
-def _was_normalised(model: Any) -> bool:
-    """An on-policy model keeps the raw observation only under VecNormalize, in its file too."""
-    on_policy = hasattr(model, "rollout_buffer_class")
-    return on_policy and getattr(model, "_last_original_obs", None) is not None
+def check_saw_raw_observations(model: Any) -> None:
+    """Refuse an SB3 model with no `VecNormalize` at hand if it learned on normalised observations.
+
+    Its file does not say so. But it holds the last observation that the model saw, and about half
+    of the entries that are never negative are so once they have been normalised.
+    """
+    space = gym.spaces.flatten_space(model.observation_space)
+    if not isinstance(space, gym.spaces.Box) or not space.is_bounded():
+        raise ValueError(
+            "this model was trained behind a wrapper that normalises or changes observations; "
+            "evaluate it on an env in the same wrapper"
+        )
+    if (seen := model._last_obs) is None:  # Loading with an env forgets it.
+        is_on_policy = hasattr(model, "rollout_buffer_class")
+        is_raw = not is_on_policy or model._last_original_obs is None
+    else:
+        seen = (
+            np.hstack([seen[key] for key in model.observation_space])
+            if isinstance(seen, dict)
+            else seen
+        )
+        seen = seen.reshape(len(seen), -1)
+        is_raw = bool(((seen >= _least(space)) & (seen <= space.high)).all())
+    if not is_raw:
+        raise ValueError(
+            "this model was trained under VecNormalize, which normalises its observations, and "
+            "has been loaded without it; load it with env=VecNormalize.load(...)"
+        )
+
+
+def _least(space: gym.spaces.Box) -> np.ndarray:
+    """The least that each entry can be. The features' space is wider than some of them."""
+    if not (space.low == -LARGEST_FEATURE).all():
+        return space.low
+    names = FEATURES if space.low.size % len(ITEM_FEATURES) else ITEM_FEATURES
+    return np.resize(
+        [0 if name in NEVER_NEGATIVE else -LARGEST_FEATURE for name in names], space.shape
+    )
 
 
 @contextmanager
@@ -61,8 +96,15 @@ def seeded(seed: int, policy: Any, env: Any) -> Iterator[None]:
                 stack.callback(setattr, bits, "state", bits.state)
                 bits.state = type(bits)([seed, 2]).state
         if torch := sys.modules.get("torch"):
-            stack.enter_context(torch.random.fork_rng())
-            torch.manual_seed(seed)
+            # Left to themselves, `fork_rng` and `manual_seed` would touch every GPU.
+            device = getattr(policy, "device", None)
+            gpus = [device.index or 0] if device and getattr(device, "type", "") == "cuda" else []
+            stack.enter_context(torch.random.fork_rng(gpus))
+            for generator in (
+                torch.default_generator,
+                *(torch.cuda.default_generators[g] for g in gpus),
+            ):
+                generator.manual_seed(seed)
         if getattr(policy, "use_sde", False):  # Its noise is drawn ahead of time.
             getattr(policy, "actor", policy.policy).reset_noise()
         yield

@@ -1,11 +1,15 @@
 """The one thing that every policy does: situation and memory in, decision out."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from rankgym.compiled import compiled, kernel_input
 from rankgym.situations.situation import Situation
 from rankgym.solvers.rules import Rules
+
+_FLOAT, _INDEX = np.dtype(np.float64), np.dtype(np.int64)
+_NO_PERMUTATION = "decide returned a ranking that is not a permutation of the slots"
 
 
 class Prices(NamedTuple):
@@ -64,3 +68,66 @@ class Adapter(Protocol):
     def first_memory(self) -> np.ndarray: ...
 
     def adapt(self, rules: Rules, situation: Situation, memory: np.ndarray) -> None: ...
+
+
+def ask(policy: Policy, situation: Situation, memory: np.ndarray, deterministic: bool) -> Decision:
+    """The `policy`'s decision, checked and in the types that compiled code takes."""
+    decision: Any = policy.act(situation, memory, deterministic)
+    kind, shape, goals = type(decision), situation.relevance.shape, situation.targets.shape
+    if kind is Prices or isinstance(decision, Prices):
+        return Prices(_numbers("prices", decision.prices, goals))
+    if not isinstance(decision, Ranked | Lottery):
+        decision = Ranked(decision)
+    prices = None if decision.prices is None else _numbers("prices", decision.prices, goals)
+    if isinstance(decision, Ranked):
+        rankings = _numbers("rankings", decision.rankings, shape, _INDEX)
+        _check_rankings(rankings)
+        return Ranked(rankings, prices)
+    members = np.shape(decision.probabilities)[-1:]
+    chances = _numbers("probabilities", decision.probabilities, (shape[0], *members))
+    rankings = _numbers("rankings", decision.rankings, (shape[0], *members, shape[1]), _INDEX)
+    _check_lottery(rankings, chances)
+    return Lottery(rankings, chances, prices)
+
+
+def _numbers(name: str, given: Any, shape: tuple[int, ...], dtype: np.dtype = _FLOAT) -> np.ndarray:
+    if type(given) is np.ndarray and given.dtype is dtype and given.shape == shape:
+        return given if given.flags.carray else np.array(given, order="C")
+    try:
+        values = np.asarray(given)
+    except ValueError as error:
+        raise ValueError(f"decide returned {name} that are not an array: {error}") from error
+    if values.dtype.kind not in ("biuf" if dtype is _FLOAT else "iuf"):
+        raise ValueError(
+            f"decide returned {name} that are not numbers, but {type(given).__name__} of "
+            f"{values.dtype}; it must return rankings, Ranked, Prices or a Lottery"
+        )
+    if values.shape != shape:
+        raise ValueError(f"decide returned {name} of shape {values.shape}, not {shape}")
+    is_rounded = dtype is _INDEX and values.dtype.kind == "f"
+    if is_rounded and not ((np.abs(values) < 2**53) & (np.floor(values) == values)).all():
+        raise ValueError(_NO_PERMUTATION)
+    return kernel_input(values, dtype)
+
+
+@compiled
+def _check_rankings(rankings: np.ndarray) -> None:
+    size = rankings.shape[1]
+    last_row = np.full(size, -1)
+    for row in range(len(rankings)):
+        for slot in rankings[row]:
+            if not 0 <= slot < size or last_row[slot] == row:
+                raise ValueError(_NO_PERMUTATION)
+            last_row[slot] = row
+
+
+@compiled
+def _check_lottery(rankings: np.ndarray, chances: np.ndarray) -> None:
+    for row in range(len(chances)):
+        total = 0.0
+        for member in range(chances.shape[1]):
+            total += chances[row, member] if chances[row, member] >= 0 else np.inf
+            if chances[row, member] > 0:
+                _check_rankings(rankings[row, member : member + 1])
+        if not abs(total - 1) < 1e-6:
+            raise ValueError("decide returned a lottery whose probabilities are not a distribution")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rankgym.policies.actions import ActionForm, as_action
-from rankgym.policies.protocol import Policy
+from rankgym.policies.protocol import Policy, ask
 from rankgym.progress import progress
 from rankgym.tasks.task import Task
 from rankgym.world.dynamics import Dynamics, pick
@@ -85,7 +85,7 @@ def on_situations(policy: Policy, memory: np.ndarray, rng: np.random.Generator |
 
     def step(dynamics: Dynamics) -> np.ndarray | None:
         world = dynamics.world
-        decision = policy.act(world.situation, memory, rng is None)
+        decision = ask(policy, dynamics.situation, memory, rng is None)
         form = ActionForm(dynamics.action, world.price_scale).quickest_for(decision)
         actions = as_action(decision, form, world.rules, world.situation, rng)
         dynamics.step(actions, (len(memory),), form.name)

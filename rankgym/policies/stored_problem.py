@@ -1,4 +1,4 @@
-"""A problem as a file holds it. Compiled code trusts its shapes, so they are checked first."""
+"""A problem as a file holds it."""
 
 import json
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from rankgym.calendars import Calendar
-from rankgym.checks import check_array, check_count
+from rankgym.checks import check_array
 from rankgym.limits import check_limit
 from rankgym.problem import Problem
 
 _ARRAYS = ("targets", "cost", "utility_weights", "exposure_weights")
 _OPTIONAL_ARRAYS = ("item_memberships", "traffic", "shares")
-_FLAGS = ("normalised", "impact", "has_unavailable", "listed", "clicks")
+_FLAGS = ("normalised", "impact", "has_unavailable", "listed", "clicks", "estimated")
 
 
 def problem_parts(problem: Problem) -> dict[str, Any]:
@@ -30,24 +30,9 @@ def problem_parts(problem: Problem) -> dict[str, Any]:
 
 def problem_from(parts: dict[str, Any]) -> Problem:
     """Undo `problem_parts`. Format 1 has fewer parts, and lists its items in the header."""
-    m, n = len(parts["targets"]), len(parts["utility_weights"])
-    check_count("the number of constraints", m)
-    check_count("horizon", parts["horizon"])
-    check_limit("steps", parts["horizon"], "horizon")
-    check_count("season", parts.get("season", 0), least=0)
     flags: Any = {name: bool(parts.get(name)) for name in _FLAGS}
-    arrays: Any = {
-        name: check_array(name, parts[name], (size,))
-        for name, size in zip(_ARRAYS, (m, m, n, n), strict=True)
-    }
-    for name in ("utility_weights", "exposure_weights"):
-        values = arrays[name]
-        if not n or values[0] <= 0 or values[-1] < 0 or (np.diff(values) > 0).any():
-            raise ValueError(f"{name} must fall from above 0 to at least 0")
-    if (arrays["cost"] < 0).any() or len(parts["names"]) != m:
-        raise ValueError("each constraint needs a name, and a cost of at least 0")
-
-    weights = _weights(parts["weights"], m, None if flags["listed"] else n)
+    arrays: Any = {name: parts[name] for name in _ARRAYS} | {"shares": parts.get("shares")}
+    weights = _weights(parts["weights"], len(parts["names"]))
     items: Any = parts.get("items")
     if isinstance(items, np.ndarray):
         items = json.loads(items.reshape(len(items)).tobytes())
@@ -56,16 +41,11 @@ def problem_from(parts: dict[str, Any]) -> Problem:
         arrays["item_memberships"] = memberships.astype(np.int32)
     elif items is not None and len(items) != weights.shape[1]:
         raise ValueError(f"it names {len(items)} items, and has weights for {weights.shape[1]}")
-    if parts.get("shares") is not None:
-        arrays["shares"] = check_array("shares", parts["shares"], (m,))
     if "calendar" in parts:
-        arrays["calendar"] = Calendar(*parts["calendar"])
-        arrays["traffic"] = check_array("traffic", parts["traffic"], (None,), 0, 1)
-        if len(arrays["traffic"]) < 2 or (np.diff(arrays["traffic"]) < 0).any():
-            raise ValueError("traffic must be a rising curve")
+        arrays |= {"calendar": Calendar(*parts["calendar"]), "traffic": parts["traffic"]}
     return Problem(
         weights=weights,
-        horizon=int(parts["horizon"]),
+        horizon=parts["horizon"],
         names=tuple(map(str, parts["names"])),
         items=None if items is None else tuple(map(str, items)),
         season=parts.get("season", 0),
@@ -74,9 +54,9 @@ def problem_from(parts: dict[str, Any]) -> Problem:
     )
 
 
-def _weights(stored: Any, m: int, columns: int | None) -> Any:
+def _weights(stored: Any, m: int) -> Any:
     if isinstance(stored, np.ndarray):
-        return check_array("weights", stored, (m, columns))
+        return check_array("weights", stored, (m, None))
     from scipy import sparse
 
     values, rows, places, width = stored
@@ -85,4 +65,4 @@ def _weights(stored: Any, m: int, columns: int | None) -> Any:
         check_array("weights", each, (None,)) for each in (values, rows, places)
     )
     rows, places = rows.astype(np.int64), places.astype(np.int64)
-    return sparse.csc_array((values, (rows, places)), shape=(m, columns or width))
+    return sparse.csc_array((values, (rows, places)), shape=(m, width))

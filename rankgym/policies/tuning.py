@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rankgym.envs.unwrap import unwrap
+from rankgym.policies.models import as_model
 from rankgym.policies.rollout import objectives, on_observations, on_situations, play, predicting
 from rankgym.progress import progress
 from rankgym.tasks.task import Task
@@ -80,7 +81,8 @@ def one_by_one(
         def player(batch: list[int]) -> Any:
             if hasattr(policy, "blank_memory"):
                 return on_situations(policy, np.tile(policy.blank_memory(), (len(batch), 1)), None)
-            return on_observations(predicting(policy, True, len(batch)), alone=False)
+            model = as_model(policy, wrapped=False)
+            return on_observations(predicting(model, True, len(batch)), alone=False)
 
         return objectives(task, "dev", episodes, play(task, options, episodes, player))
 

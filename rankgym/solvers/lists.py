@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import inlined, linked
+from rankgym.checks import read_only
+from rankgym.compiled import compiled, inlined, linked, only_read
 from rankgym.limits import check_limit
 
 NO_GROUP = -1
 UNPADDED: Any = np.int64(0)  # A width. For a plain 0, numba would compile a second version.
 
 
+@only_read
 class Candidates(NamedTuple):
     """One request's n slots. A candidate counts towards at most G constraints."""
 
@@ -20,6 +22,7 @@ class Candidates(NamedTuple):
     weights: np.ndarray  # (n, G), what a unit of its exposure counts for each
 
 
+@only_read
 class Lists(NamedTuple):
     """N requests. Request i has the scores `scores[begins[i]:ends[i]]`."""
 
@@ -41,7 +44,16 @@ def group_table(weights: Any) -> tuple[np.ndarray, np.ndarray]:
     entries = np.arange(len(kinds)) - (np.cumsum(counts) - counts)[kinds]
     if len(kinds):
         groups[kinds, entries], values[kinds, entries] = constraints, weights[constraints, kinds]
-    return groups, values
+    return read_only(groups), read_only(values)
+
+
+@compiled
+def names_only(groups: np.ndarray, m: int) -> bool:
+    """Whether a flattened table of `groups` names no constraint but the first m."""
+    flawed = 0
+    for group in groups:
+        flawed += not NO_GROUP <= group < m
+    return flawed == 0
 
 
 def select(lists: Lists, rows: np.ndarray | slice) -> Lists:

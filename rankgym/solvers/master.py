@@ -1,10 +1,10 @@
 """The LP that mixes columns: for each block of requests, their best rankings at some prices."""
 
-import highspy
 import numpy as np
 from scipy import sparse
 
-_PRIMAL_SIMPLEX = 4
+from rankgym.solvers.linear_programme import TOLERANCE, LinearProgramme
+from rankgym.solvers.rules import hinge
 
 
 class Master:
@@ -32,40 +32,30 @@ class Master:
     ) -> None:
         self.first_utility, self.first_exposure = utility, exposure
         self.need, self.cost = need - exposure.sum(axis=0), cost
-        self.units, self.utility_unit = units, utility_unit
+        self.units, self.levels = units, np.empty(0)
         self.asked, self.known = [prices], set[tuple[int, float, float]]()
         self.gains, self.changes = np.empty(0), sparse.csr_array((0, len(need)))
         self.blocks, self.rounds = np.empty(0, int), np.empty(0, int)
         self.prices: np.ndarray | None = None
         # Columns of equal gain and equal product with this are the same column.
         self.probe = np.random.default_rng(0).random(len(need)) / units
-        self.highs = highspy.Highs()
-        self.highs.setOptionValue("output_flag", False)
-        self.highs.setOptionValue("presolve", "off")
-        self.highs.setOptionValue("primal_feasibility_tolerance", 1e-9)
-        self.highs.setOptionValue("dual_feasibility_tolerance", 1e-9)
         lower = np.append(self.need / units, np.full(len(utility), -np.inf))
         upper = np.append(np.full(len(need), np.inf), np.ones(len(utility)))
-        self.highs.addRows(len(lower), lower, upper, 0, np.zeros(len(lower), np.int32), [], [])
-        self._add_columns(-cost * units, sparse.eye_array(len(need), len(lower), format="csr"))
+        self.programme = LinearProgramme(lower, upper, cost * units, utility_unit)
 
-    def _add_columns(self, gains: np.ndarray, columns: sparse.csr_array) -> None:
-        bounds = np.zeros(len(gains)), np.full(len(gains), np.inf)
-        entries = columns.nnz, columns.indptr[:-1], columns.indices, columns.data
-        self.highs.addCols(len(gains), -gains / self.utility_unit, *bounds, *entries)
-
-    def solve(self) -> tuple[float, np.ndarray]:
-        """The true value of the best mix, and the prices that clear it."""
-        self.highs.run()
-        self.highs.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX)  # It stays feasible.
-        solution, rows = self.highs.getSolution(), len(self.need)
-        levels = np.maximum(np.array(solution.col_value[rows:]), 0.0)
+    def solve(self) -> np.ndarray:
+        """Find the best mix. Returns the prices that clear it."""
+        levels, duals = self.programme.solve()
         self.levels = levels / np.maximum(np.bincount(self.blocks, levels), 1.0)[self.blocks]
-        duals = np.array(solution.row_dual) * self.utility_unit
+        rows = len(self.need)
         self.prices, self.rents = np.clip(duals[:rows] / self.units, 0, self.cost), -duals[rows:]
-        shortfall = np.maximum(self.need - self.levels @ self.changes, 0)
-        utility = self.first_utility.sum() + self.levels @ self.gains
-        return utility - self.cost @ shortfall, self.prices
+        return self.prices
+
+    def value(self) -> float:
+        """The objective of the last mix, from its columns and not from the LP's numbers."""
+        levels = np.pad(self.levels, (0, len(self.gains) - len(self.levels)))
+        utility = self.first_utility.sum() + levels @ self.gains
+        return utility - hinge(self.cost, self.need, levels @ self.changes)
 
     def offer(self, utility: np.ndarray, exposure: sparse.csr_array, prices: np.ndarray) -> bool:
         """Add the new columns that improve the last mix, if any. Returns whether any did."""
@@ -74,7 +64,7 @@ class Master:
             (blocks,) = np.nonzero(np.diff(changes.indptr))
         else:
             slopes = gains + changes @ self.prices - self.rents
-            (blocks,) = np.nonzero(slopes > 2e-9 * self.utility_unit)
+            (blocks,) = np.nonzero(slopes > 2 * TOLERANCE * self.programme.unit)
         marks = zip(
             blocks.tolist(), gains[blocks].tolist(), (changes @ self.probe)[blocks], strict=True
         )
@@ -85,7 +75,8 @@ class Master:
         blocks = np.array([mark[0] for mark in new])
         gains, changes = gains[blocks], changes[blocks]
         homes = sparse.eye_array(len(utility), format="csr")[blocks]
-        self._add_columns(gains, sparse.hstack([changes * (1 / self.units), homes], format="csr"))
+        columns = sparse.hstack([changes * (1 / self.units), homes], format="csr")
+        self.programme.add_columns(gains, columns)
         self.gains = np.append(self.gains, gains)
         self.changes = sparse.vstack([self.changes, changes], format="csr")
         self.blocks = np.append(self.blocks, blocks)

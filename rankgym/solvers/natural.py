@@ -9,9 +9,7 @@ from rankgym.solvers.sorting import sort_descending
 
 
 @compiled
-def add_natural_exposure(
-    rules: Rules, lists: Lists, truth: np.ndarray, exposure: np.ndarray
-) -> None:
+def add_natural_exposure(rules: Rules, lists: Lists, truth: Lists, exposure: np.ndarray) -> None:
     """Add up `exposure`. Tied candidates share their positions evenly, so no order favours one."""
     exposure_weights = rules.exposure_weights
     for row in range(len(lists.begins)):
@@ -25,7 +23,7 @@ def add_natural_exposure(
                 shared += exposure_weights[stop]
                 stop += 1
             for place in range(first, stop):
-                size = truth[lists.begins[row] + order[place]] if rules.impact else 1.0
+                size = truth.scores[lists.begins[row] + order[place]] if rules.impact else 1.0
                 credit(groups, weights, order[place], size * shared / (stop - first), exposure)
             first = stop
 

@@ -4,15 +4,13 @@ Column generation needs several rounds for each constraint, so here it is quicke
 chance of each candidate at each position, and then to take that matrix apart into rankings.
 """
 
-import highspy
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
+from rankgym.solvers.linear_programme import TOLERANCE, LinearProgramme
 from rankgym.solvers.lists import NO_GROUP, Candidates
 from rankgym.solvers.rules import Rules, utility_scale
-
-_ROUNDING = 1e-9
 
 
 def best_lottery(
@@ -48,42 +46,33 @@ def _solve(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best `[candidate, position]` chances, and the prices."""
     (count, depth), m = gains.shape, len(need)
-    utility_unit = np.abs(gains).max() or 1.0
     exposure_unit = np.abs(credits.data).max() * views[0] or 1.0
     columns = sparse.hstack(
         [
             sparse.kron(credits.T, views[:, None] / exposure_unit),
             sparse.kron(sparse.eye_array(count), np.ones((depth, 1))),
             sparse.kron(np.ones((count, 1)), sparse.eye_array(depth)),
-        ]
+        ],
+        format="csr",
     )
-    columns = sparse.vstack([columns, sparse.eye_array(m, columns.shape[1])], format="csr")
     lower = np.concatenate([need / exposure_unit, np.zeros(count), np.ones(depth)])
     upper = np.concatenate([np.full(m, np.inf), np.ones(count + depth)])
-    losses = np.append(-gains, cost * exposure_unit) / utility_unit
-    highs = highspy.Highs()
-    highs.setOptionValue("output_flag", False)
-    highs.setOptionValue("presolve", "off")
-    highs.setOptionValue("primal_feasibility_tolerance", _ROUNDING)
-    highs.addRows(len(lower), lower, upper, 0, np.zeros(len(lower), np.int32), [], [])
-    entries = columns.nnz, columns.indptr[:-1], columns.indices, columns.data
-    highs.addCols(len(losses), losses, 0 * losses, np.full(len(losses), np.inf), *entries)
-    highs.run()
-    solution = highs.getSolution()
-    prices = np.array(solution.row_dual[:m]) * utility_unit / exposure_unit
-    return np.reshape(solution.col_value[: gains.size], gains.shape), np.clip(prices, 0, cost)
+    programme = LinearProgramme(lower, upper, cost * exposure_unit, np.abs(gains).max() or 1.0)
+    programme.add_columns(gains.ravel(), columns)
+    chances, duals = programme.solve()
+    return chances.reshape(gains.shape), np.clip(duals[:m] / exposure_unit, 0, cost)
 
 
 def _take_apart(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pages `(members, positions)` and chances that mix to `matrix` (Birkhoff's algorithm)."""
-    (shown,) = np.nonzero(matrix.sum(axis=1) > _ROUNDING)
+    (shown,) = np.nonzero(matrix.sum(axis=1) > TOLERANCE)
     left, mass = matrix[shown].T.copy(), 1.0
     pages: list[np.ndarray] = []
     chances: list[float] = []
-    while mass > 100 * _ROUNDING and len(pages) < left.size:
+    while mass > 100 * TOLERANCE and len(pages) < left.size:
         # A candidate whose chances left add up to all the mass left must be on every page.
         room = mass - left.sum(axis=0)
-        worth = np.where(left > _ROUNDING, left + len(left) * (room < 10 * _ROUNDING), -1e6)
+        worth = np.where(left > TOLERANCE, left + len(left) * (room < 10 * TOLERANCE), -1e6)
         positions, page = linear_sum_assignment(worth, maximize=True)
         room[page] = np.inf
         if (chance := min(left[positions, page].min(), room.min())) <= 0:

@@ -6,25 +6,34 @@ from typing import Any
 
 import numpy as np
 
+from rankgym.checks import ReadOnlyArrays, read_only
 from rankgym.solvers.lists import Lists, select
 from rankgym.solvers.response import best_earnings, respond
 from rankgym.solvers.rules import Rules
 
 MANY_CONSTRAINTS = 32  # Past this, nothing dense of constraints x constraints is built.
+_ROUNDING = 1e-11
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(ReadOnlyArrays):
     """Request i plays its best ranking at `member_prices[k]` with `chances[k, block[i]]`."""
 
     rules: Rules
     lists: Lists  # N requests
+    need: np.ndarray  # (m,), the exposure to gather
+    cost: np.ndarray  # (m,), for each unit of it that is unmet
     member_prices: np.ndarray  # (members, m); for S sequences, (members, S * m)
     chances: np.ndarray  # (members, blocks)
     block: np.ndarray  # (N,)
     prices: np.ndarray  # (m,), what one more unit of each target would cost
     gap: float  # certified: no plan has an objective higher by more than this
     shares: Any = None  # for S sequences, sparse (N, S): see `draw_counts`
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        begins, ends = read_only(self.lists.begins), read_only(self.lists.ends)
+        vars(self)["lists"] = self.lists._replace(begins=begins, ends=ends)
 
     def outcome(
         self, bins: np.ndarray | None = None, n_bins: int | None = None
@@ -44,12 +53,29 @@ class Plan:
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
         """Each request's expected utility `(N,)`, and the expected exposure of all `(m,)`."""
         utility, exposure = self.outcome(np.zeros_like(self.block), 1)
-        return utility, exposure[0]
+        return read_only(utility), read_only(exposure[0])
+
+    @cached_property
+    def shortfall(self) -> np.ndarray:
+        """What it leaves unmet of its need, beyond the rounding of its sums."""
+        short = self.need - self.totals[1]
+        return read_only(np.where(short > _ROUNDING * np.abs(self.need).max(), short, 0.0))
+
+    @cached_property
+    def size(self) -> float:
+        """The size of the terms in its objective, against which its gap is judged."""
+        return float(np.abs(self.totals[0]).sum() + self.prices @ np.abs(self.need))
+
+    @cached_property
+    def bound(self) -> float:
+        """The dual bound at its prices: no plan for these requests has a higher objective."""
+        utility, (exposure,) = respond(self.rules, self.lists, self.prices, 0 * self.block, 1)
+        return float(utility.sum() + self.prices @ (exposure - self.need))
 
     @cached_property
     def earnings(self) -> np.ndarray:
         """The most `utility + prices . exposure` that each request can earn."""
-        return best_earnings(self.rules, self.lists, self.prices)
+        return read_only(best_earnings(self.rules, self.lists, self.prices))
 
     def of(self, rows: np.ndarray) -> "Plan":
         """What the plan does for the requests `rows`."""

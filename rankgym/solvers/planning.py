@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rankgym.compiled import kernel_input
 from rankgym.solvers.hinge import row_units, solve_hinge
 from rankgym.solvers.lists import Lists, select
 from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
@@ -11,7 +12,7 @@ from rankgym.solvers.rules import Rules
 EXACT = 1e-9  # The gap to aim for, as a share of the utility.
 _FEW_CONSTRAINTS, _FEW_REQUESTS = 4, 48
 _LARGE_COST = 1e4  # in utility per step, for a typical step's exposure
-_RISE, _ROUNDING = 1e3, 1e-11
+_RISE = 1e3
 
 
 def best_plan(
@@ -22,11 +23,12 @@ def best_plan(
     A cost far above the utility would drown it in rounding. So such costs start lower, and rise
     only while their targets are missed: a plan that meets a target is best at any higher cost.
     """
+    need, cost = kernel_input(need), kernel_input(cost)
     ceiling = _large_cost(rules, lists, len(need))
     while (cost > ceiling).any():
         lowered = np.minimum(cost, ceiling)
         plan = _solve(rules, lists, need, lowered, tolerance)
-        if not shortfall_of(plan, need)[cost > ceiling].any():
+        if not plan.shortfall[cost > ceiling].any():
             return plan
         ceiling = _RISE * ceiling
     return _solve(rules, lists, need, cost, tolerance)
@@ -43,22 +45,11 @@ def _large_cost(rules: Rules, lists: Lists, m: int) -> np.ndarray:
     return _LARGE_COST * (magnitude / len(some.begins) or 1.0) / row_units(rules, some, m)
 
 
-def shortfall_of(plan: Plan, need: np.ndarray) -> np.ndarray:
-    """What the plan leaves unmet of `need`, beyond the rounding of its sums."""
-    shortfall = need - plan.totals[1]
-    return np.where(shortfall > _ROUNDING * np.abs(need).max(), shortfall, 0.0)
-
-
 def plan_jointly(rules: Rules, lists: Lists, need: np.ndarray, cost: np.ndarray) -> Plan:
     """The best plan for a few constraints, in which all requests share one lottery of prices."""
     prices, block = np.empty(len(need)), np.zeros(len(lists.begins), np.int64)
     member_prices, chances, gap = solve_hinge(rules, lists, need, cost, prices)
-    return Plan(rules, lists, member_prices, chances[:, None], block, prices, gap)
-
-
-def size_of(plan: Plan, need: np.ndarray) -> float:
-    """The size of the terms in the plan's objective, against which its gap is judged."""
-    return float(np.abs(plan.totals[0]).sum() + plan.prices @ np.abs(need))
+    return Plan(rules, lists, need, cost, member_prices, chances[:, None], block, prices, gap)
 
 
 def _solve(
@@ -67,7 +58,7 @@ def _solve(
     m, plan = len(need), None
     if m <= _FEW_CONSTRAINTS or (len(lists.begins) < _FEW_REQUESTS and m <= MANY_CONSTRAINTS):
         plan = plan_jointly(rules, lists, need, cost)
-        if plan.gap <= 100 * tolerance * size_of(plan, need):
+        if plan.gap <= 100 * tolerance * plan.size:
             return plan
     from rankgym.solvers.scenarios import plan_in_blocks  # HiGHS is slow to import.
 

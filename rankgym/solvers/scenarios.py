@@ -22,7 +22,7 @@ Totals = Callable[[np.ndarray], tuple[np.ndarray, sparse.csr_array]]
 
 _BLOCKS, _MOST_BLOCKS, _CHUNK_CELLS = 48, 4_000, 2_000_000
 _MOST_ROUNDS, _MOST_WORK = 500, 100_000  # rounds; rounds x constraints
-_SMOOTHING = 0.6
+_SMOOTHING, _ROUNDING = 0.6, 1e-14
 _DESCENT_STEPS, _DESCENT_KEPT = 80, 40
 
 
@@ -48,7 +48,7 @@ def plan_in_blocks(
     if m > MANY_CONSTRAINTS:
         guesses = _descend(rules, lists, need, cost, units)
     members, prices, gap = _generate(totals, guesses, need, cost, units, count, tolerance)
-    return Plan(rules, lists, *members, block, prices, gap)
+    return Plan(rules, lists, need, cost, *members, block, prices, gap)
 
 
 def plan_scenarios(
@@ -79,11 +79,15 @@ def plan_scenarios(
         by_block = sparse.csr_array((gather @ exposure).reshape(n_blocks, -1))
         return np.bincount(block, draws * utility), by_block
 
-    need, cost, units, start = np.tile([need, cost, row_units(rules, lists, m), start], n_sequences)
+    needs, costs, units, start = np.tile(
+        [need, cost, row_units(rules, lists, m), start], n_sequences
+    )
     guesses = [0 * start, start]
-    members, prices, gap = _generate(totals, guesses, need, cost, units, sequences.size, tolerance)
+    members, prices, gap = _generate(
+        totals, guesses, needs, costs, units, sequences.size, tolerance
+    )
     prices = prices.reshape(n_sequences, m).mean(axis=0)
-    return Plan(rules, lists, *members, block, prices, gap / n_sequences, shares)
+    return Plan(rules, lists, need, cost, *members, block, prices, gap / n_sequences, shares)
 
 
 def draw_counts(sequences: np.ndarray) -> tuple[sparse.csr_array, np.ndarray, sparse.csr_array]:
@@ -147,11 +151,14 @@ def _generate(
     stalled = False
     rounds = iter(range(min(_MOST_ROUNDS, _MOST_WORK // len(need))))  # Most end far sooner.
     for _ in progress(rounds, "solving a plan", "round"):
-        value, duals = master.solve()
-        if upper - value <= tolerance * magnitude:
+        try:
+            duals = master.solve()
+        except ArithmeticError:  # The mix before still holds, and the gap says how good it is.
+            break
+        if upper - master.value() <= tolerance * magnitude + _ROUNDING * (best @ np.abs(need)):
             break
         prices = duals if stalled else duals + _SMOOTHING * (best - duals)
         was_stalled, stalled = stalled, not master.offer(*ask(prices))
         if stalled and was_stalled:
             break
-    return master.members(), best, max(0.0, upper - value)
+    return master.members(), best, max(0.0, upper - master.value())

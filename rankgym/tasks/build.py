@@ -9,6 +9,7 @@ from scipy.sparse import csc_array
 from rankgym.calendars import Calendar
 from rankgym.datasets.dataset import Dataset
 from rankgym.datasets.requests import Requests
+from rankgym.limits import check_limit
 from rankgym.problem import Problem
 from rankgym.tasks.assumptions import check_assumptions
 from rankgym.tasks.constraints import numbers, per_constraint
@@ -25,13 +26,17 @@ _TRAFFIC_KNOTS = 673  # Every quarter of an hour in a week.
 def build_task(**keywords: Any) -> Task:
     """The task that `gym.make` would give for these keywords."""
     settings, source, named = load_source(keywords)
-    dataset, horizon = arrange(source, settings)
+    own_period = named and named.keywords.get("period")
+    as_defined = bool(own_period) and settings.calendar == Calendar(str(own_period))
+    dataset, horizon = arrange(source, settings, as_defined)
     settings, dataset, names, weights = constrain(dataset, settings, named)
     problem = _problem(settings, dataset, horizon, names, weights)
     temporal = dataset.splits["train"].periods is not None
-    task = Task(
-        str(settings.name), problem, dataset.splits, temporal, dataset.notes, settings.cutoff
-    )
+    empty = {split: tuple(starts) for split, starts in dataset.empty_periods.items()}
+    about = dataset.notes, settings.cutoff, empty
+    task = Task(str(settings.name), problem, dataset.splits, temporal, *about)
+    longest = max(map(task.longest_period, task.requests))
+    check_limit("steps", longest * (problem.season or 1), "an episode")
     check_assumptions(task)
     if named is None or settings.given("groups", "weights", *GOALS):
         return replace(task, problem=with_given_targets(task, settings))
@@ -72,6 +77,7 @@ def _problem(
         traffic=None if calendar is None else _traffic(calendar, dataset.splits["train"]),
         clicks=settings.progress == "clicks",
         season=settings.season or 0,
+        estimated=any(split.truth is not None for split in splits),
     )
 
 

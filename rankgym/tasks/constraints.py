@@ -94,6 +94,7 @@ def per_constraint(keyword: str, given: Any, names: tuple[str, ...]) -> np.ndarr
 
 
 def numbers(keyword: str, given: Any) -> np.ndarray:
+    check_limit("cells", given.size if isinstance(given, np.ndarray) else 0, keyword)
     try:
         values = np.array(given, float, order="C")
     except (TypeError, ValueError) as error:

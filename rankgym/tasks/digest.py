@@ -10,7 +10,9 @@ from rankgym.datasets.requests import Requests
 from rankgym.problem import Problem
 
 
-def digest_of(problem: Problem, splits: Collection[Requests], temporal: bool) -> str:
+def digest_of(
+    problem: Problem, splits: Collection[Requests], temporal: bool, empty_periods: list[np.ndarray]
+) -> str:
     dense = isinstance(problem.weights, np.ndarray)
     parts: list[Any] = (
         [problem.weights] if dense else [problem.layout.groups, problem.layout.weights]
@@ -32,6 +34,7 @@ def digest_of(problem: Problem, splits: Collection[Requests], temporal: bool) ->
         if problem.calendar and requests.times is not None:
             optional.append(requests.times.view(np.int64))
 
+    optional += [starts.view(np.int64) for starts in empty_periods]
     digest = hashlib.sha256(str(temporal).encode())
     for part in parts + [part for part in optional if part is not None]:
         digest.update(repr(part.shape if isinstance(part, np.ndarray) else part).encode())

@@ -12,10 +12,11 @@ from rankgym.checks import listing
 from rankgym.datasets.arrays import is_path
 from rankgym.datasets.dataset import Dataset
 from rankgym.datasets.own import is_table
+from rankgym.tasks.settings import Settings
 
 
-def with_groups(dataset: Dataset, groups: Any, columns: Mapping[str, Any]) -> Dataset:
-    """The data set with `groups` as its own. `columns` may name those of a table of groups."""
+def with_groups(dataset: Dataset, groups: Any, settings: Settings) -> Dataset:
+    """The data set with `groups` as its own. The `settings` say how to read a table of them."""
     if groups is None or (isinstance(groups, str) and groups == dataset.group_column):
         return dataset
     dataset = without_groups(dataset)
@@ -27,7 +28,7 @@ def with_groups(dataset: Dataset, groups: Any, columns: Mapping[str, Any]) -> Da
             )
         groups = [[groups]]
     if is_table(groups):
-        return _from_table(dataset, groups, columns)
+        return _from_table(dataset, groups, settings)
     if not isinstance(groups, Iterable):
         raise ValueError(f"groups must be lists of items, a dict or a table, not {groups!r}")
     listed = {}
@@ -51,11 +52,11 @@ def without_groups(dataset: Dataset) -> Dataset:
     return replace(dataset, splits=splits, groups=None, group_column=None, memberships=None)
 
 
-def _from_table(dataset: Dataset, table: Any, columns: Mapping[str, Any]) -> Dataset:
+def _from_table(dataset: Dataset, table: Any, settings: Settings) -> Dataset:
     """A catalogue may list items that the data lacks, so a group may be left with none."""
     from rankgym.datasets.tables.groups import read_groups
 
-    ids, groups = read_groups(table, columns)
+    ids, groups = read_groups(table, settings.columns or {}, settings.dialect or {})
     found = _find(dataset, ids, inline=False)
     if groups and (found < 0).all():
         name, members = next(iter(groups.items()))

@@ -9,6 +9,7 @@ from typing import Any
 from rankgym.calendars import Calendar
 from rankgym.catalog import GENERIC_ID
 from rankgym.checks import check_choice, check_count, check_known
+from rankgym.limits import check_limit
 
 DEFAULT_COST = 10.0
 GENERATOR_SIZES = ("users", "n_providers", "periods", "test_periods", "days")
@@ -35,7 +36,7 @@ class Settings:
     cost: Any = DEFAULT_COST
     horizon: int | None = None
     period: str | None = None
-    timezone: str = "UTC"
+    timezone: str | None = None
     season: int | None = None
     n_items: int | None = None
     temporal: bool | None = None
@@ -70,10 +71,14 @@ class Settings:
         counts = ("split_seed", "horizon", "season", "n_items", "cutoff", *GENERATOR_SIZES)
         for name, count in self.given(*counts).items():
             check_count(name, count, least=0 if name == "split_seed" else 1)
+        check_limit("steps", (self.horizon or 1) * (self.season or 1), "an episode")
+        check_limit("items", self.n_items or 0, "n_items")
+        check_limit("constraints", self.n_providers or 0, "n_providers")
         for pair in (("groups", "weights"), ("exposure", "exposure_weights")):
             if len(self.given(*pair)) == 2:
                 raise ValueError(f"give {' or '.join(pair)}, not both")
-        Calendar("day" if self.period is None else self.period, self.timezone)  # Checks both.
+        zone = "UTC" if self.timezone is None else self.timezone
+        Calendar("day" if self.period is None else self.period, zone)  # Checks both.
         clashes = list(self.given("horizon", "split_seed"))
         if self.temporal is False:
             clashes.append("temporal=False")
@@ -85,7 +90,7 @@ class Settings:
 
     @property
     def calendar(self) -> Calendar | None:
-        return None if self.period is None else Calendar(self.period, self.timezone)
+        return None if self.period is None else Calendar(self.period, self.timezone or "UTC")
 
     def given(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}

@@ -36,7 +36,9 @@ def load_source(keywords: dict[str, Any]) -> tuple[Settings, Dataset, NamedTask 
         settings = Settings(**keywords)
         is_path = isinstance(settings.data, str | os.PathLike)
         name = Path(settings.data).name if is_path else "data"
-        return replace(settings, name=settings.name or name), _read(settings), None
+        dataset = _read(settings)
+        timezone = settings.timezone or dataset.timezone
+        return replace(settings, name=settings.name or name, timezone=timezone), dataset, None
     name = find_task(keywords["task"])
     named = TASKS[name]
     settings = Settings(**override(named.keywords, keywords))
@@ -58,7 +60,7 @@ def constrain(
         dataset = without_groups(dataset)
         return settings, dataset, *matrix_weights(settings.weights, dataset.n_items)
     groups = named.groups if named and settings.groups is None else settings.groups
-    dataset = with_groups(dataset, groups, settings.columns or {})
+    dataset = with_groups(dataset, groups, settings)
     if dataset.groups is None:
         raise ValueError("give groups (lists of items, a dict, a table or a column) or weights")
     only_named = from_table or dataset.has_lists

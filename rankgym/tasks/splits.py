@@ -1,35 +1,40 @@
 """Cutting a data set into the splits, and the periods, that episodes are drawn from."""
 
 from dataclasses import replace
-from datetime import timedelta
-from itertools import pairwise
 
 import numpy as np
 
-from rankgym.calendars import Calendar, as_moment
+from rankgym.calendars import Calendar
 from rankgym.datasets.dataset import Dataset, seeded_split, split_in_order, split_label
 from rankgym.datasets.requests import Requests
 from rankgym.limits import check_limit
+from rankgym.tasks.coverage import empty_note, empty_periods, whole_periods
 from rankgym.tasks.scores import check_scores, finite_scores
 from rankgym.tasks.settings import Settings
 
 Splits = dict[str, Requests]
 
-_HOURS = {"hour": 1, "day": 24, "week": 168, "month": 730.5}
 
+def arrange(dataset: Dataset, settings: Settings, as_defined: bool = False) -> tuple[Dataset, int]:
+    """The data set as train, dev and test, and the horizon. Only temporal splits have `periods`.
 
-def arrange(dataset: Dataset, settings: Settings) -> tuple[Dataset, int]:
-    """The data set as train, dev and test, and the horizon. Only temporal splits have `periods`."""
+    Args:
+        dataset: As it was read.
+        settings: The task's.
+        as_defined: Whether its calendar periods are a named task's own, which all count as whole.
+    """
     dataset = _first_items(dataset, settings.n_items)
     splits = {name: finite_scores(name, split) for name, split in dataset.splits.items()}
-    temporal, horizon, notes = settings.temporal, settings.horizon, []
+    temporal, horizon, notes = settings.temporal, settings.horizon, list[str]()
     if temporal is None:
         temporal = any(split.periods is not None for split in splits.values())
 
     if calendar := settings.calendar:
-        splits = {name: _by_calendar(name, split, calendar) for name, split in splits.items()}
-        if empty := sum(_empty_periods(split, calendar) for split in splits.values()):
-            notes.append(f"{calendar.period}s with no requests, which are no episodes: {empty:,}")
+        splits = logs = {
+            name: _by_calendar(name, split, calendar) for name, split in splits.items()
+        }
+        if not as_defined:
+            splits, notes = whole_periods(logs, calendar)
     elif temporal:
         horizon = horizon or _own_horizon(splits)
         if extra := sum(len(split) % horizon for split in splits.values()):
@@ -43,6 +48,10 @@ def arrange(dataset: Dataset, settings: Settings) -> tuple[Dataset, int]:
         if by_time and splits["all"].periods is None:
             notes.append("split by time, with the latest contexts for test")
         splits = _divide(splits["all"], by_time, settings.split_seed or 0)
+    if calendar and not as_defined:
+        dataset = replace(dataset, empty_periods=empty_periods(logs, splits, calendar))
+        for name, starts in dataset.empty_periods.items():
+            notes += [f"{name}: {empty_note(starts, calendar)}"] if len(starts) else []
     if (periods := splits["train"].periods) is not None:
         horizon = round(len(splits["train"]) / (len(periods) - 1))
     horizon = horizon or len(splits["test"])
@@ -84,13 +93,6 @@ def _by_calendar(split: str, requests: Requests, calendar: Calendar) -> Requests
     periods = calendar.cut(np.sort(times))
     check_limit("steps", np.diff(periods).max(), f"the requests in one {calendar.period}")
     return replace(requests, periods=periods)
-
-
-def _empty_periods(requests: Requests, calendar: Calendar) -> int:
-    assert requests.times is not None and requests.periods is not None
-    bounds = [calendar.bounds(as_moment(time)) for time in requests.times[requests.periods[:-1]]]
-    length = timedelta(hours=_HOURS[calendar.period])
-    return sum(round((start - end) / length) for (_, end), (start, _) in pairwise(bounds))
 
 
 def _own_horizon(splits: Splits) -> int:

@@ -15,7 +15,7 @@ from rankgym.tasks.task import Task
 
 def natural_exposure(task: Task, split: str) -> np.ndarray:
     """Each constraint's mean exposure in a period when ranking by the scores, over all ties."""
-    exposure, truth = np.zeros(task.problem.n_constraints), task.lists(split, truth=True).scores
+    exposure, truth = np.zeros(task.problem.n_constraints), task.lists(split, truth=True)
     add_natural_exposure(task.problem.rules, task.lists(split), truth, exposure)
     return exposure / task.length_in_periods(split)
 

@@ -1,12 +1,16 @@
 """A problem with its data."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from rankgym.calendars import Clock
+from rankgym.checks import read_only
 from rankgym.datasets.requests import Requests
+from rankgym.limits import check_limit
 from rankgym.problem import Problem
 from rankgym.solvers.lists import Lists, select
 from rankgym.solvers.natural import supplies
@@ -27,17 +31,29 @@ class Task:
     temporal: bool
     notes: tuple[str, ...] = ()
     cutoff: int | None = None  # as it was given, which may be past the longest request
+    # By split, the starts of the calendar periods in which no request came. They are no episodes.
+    empty_periods: Mapping[str, tuple[np.datetime64, ...]] = field(default_factory=dict)
 
-    @cached_property
+    def __getstate__(self) -> dict[str, Any]:
+        # A copied array could be written again, so only the plan, which is costly, is kept.
+        kept = (*self.__dataclass_fields__, "train_plan", "digest")
+        return {name: value for name, value in vars(self).items() if name in kept}
+
+    @property
     def splits(self) -> dict[str, np.ndarray]:
         """Each split's scores, read-only: `(requests, slots)`, with -inf in an empty slot."""
+        return dict(self._matrices)
+
+    @cached_property
+    def _matrices(self) -> dict[str, np.ndarray]:
+        count, n = sum(map(len, self.requests.values())), self.problem.n_items
+        check_limit("cells", count * n, f"{count:,} requests x {n:,} slots")
         matrices = {}
         for split, requests in self.requests.items():
             matrix = requests.as_matrix(requests.scores, -np.inf)
-            if (missing := self.problem.n_items - requests.width) > 0:
+            if (missing := n - requests.width) > 0:
                 matrix = np.pad(matrix, [(0, 0), (0, missing)], constant_values=-np.inf)
-            matrices[split] = matrix.view()
-            matrices[split].flags.writeable = False
+            matrices[split] = read_only(matrix)
         return matrices
 
     def lists(self, split: str, truth: bool = False) -> Lists:
@@ -78,6 +94,15 @@ class Task:
             return int(np.diff(self.period_starts(split)).max())
         return self.problem.horizon
 
+    def empty_periods_at(self, split: str, rows: np.ndarray) -> np.ndarray:
+        """The empty periods that go with an episode's `rows`: each goes with the next period."""
+        empty, times = self.empty_periods.get(split, ()), self.requests[split].times
+        if not len(empty) or times is None:
+            return np.empty(0, "M8[ns]")
+        starts = self.period_starts(split)
+        following = np.minimum(np.searchsorted(times[starts[:-1]], empty), len(starts) - 2)
+        return np.asarray(empty)[np.isin(following, np.searchsorted(starts, rows, "right") - 1)]
+
     def recorded_episodes(self, split: str) -> int:
         """How many distinct episodes a temporal split holds."""
         return self.periods(split) // (self.problem.season or 1)
@@ -87,7 +112,7 @@ class Task:
         """The clock at each request; nothing without a calendar."""
         calendar = self.problem.calendar
         return {
-            split: calendar.clock(requests.times)
+            split: Clock(*map(read_only, calendar.clock(requests.times)))
             for split, requests in self.requests.items()
             if calendar and requests.times is not None
         }
@@ -95,7 +120,8 @@ class Task:
     @cached_property
     def supply(self) -> dict[str, np.ndarray]:
         """All the exposure that each request hands out."""
-        return {split: supplies(self.problem.rules, self.lists(split)) for split in self.requests}
+        rules = self.problem.rules
+        return {split: read_only(supplies(rules, self.lists(split))) for split in self.requests}
 
     def shares_done(self, split: str) -> np.ndarray:
         """At each request of a temporal split, the share of a usual period's requests before it."""
@@ -149,7 +175,7 @@ class Task:
         size, spread = self.score_scales
         utility_weights = self.problem.utility_weights[: self.requests["train"].width]
         ideal = size * utility_weights.sum() if self.problem.normalised else 1.0
-        return spread / ideal * utility_weights[0] / self.exposure_unit
+        return read_only(spread / ideal * utility_weights[0] / self.exposure_unit)
 
     @cached_property
     def exposure_unit(self) -> np.ndarray:
@@ -158,7 +184,8 @@ class Task:
         members = layout.groups >= 0
         np.maximum.at(largest, layout.groups[members], np.abs(layout.weights[members]))
         size = self.score_scales[0] if self.problem.impact else 1.0
-        return size * self.problem.exposure_weights[0] * np.where(largest > 0, largest, 1.0)
+        top = self.problem.exposure_weights[0]
+        return read_only(size * top * np.where(largest > 0, largest, 1.0))
 
     @property
     def gain_unit(self) -> float:
@@ -178,4 +205,5 @@ class Task:
     @cached_property
     def digest(self) -> str:
         """A hash of the data and the problem: tasks that share it give the same results."""
-        return digest_of(self.problem, self.requests.values(), self.temporal)
+        empty = [np.array(starts) for starts in self.empty_periods.values() if starts]
+        return digest_of(self.problem, self.requests.values(), self.temporal, empty)

@@ -2,12 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rankgym.compiled import kernel_input, record
 from rankgym.limits import check_limit
+from rankgym.situations.guarded import guarded
+from rankgym.situations.situation import Situation
 from rankgym.tasks.task import Task
 from rankgym.threads import run_on_each, thread_count
 from rankgym.world import stepping
@@ -36,25 +39,41 @@ class Dynamics:
         self.action_shapes = {"scores": (n,), "ranking": (n,), "matrix": (n, n), "prices": (m,)}
         longest = task.longest_period(options.split) * (problem.season or 1)
         width = max(longest, int(np.prod(self.action_shapes[self.action])), problem.flat.size)
+        width = max(width, problem.season * m)
         check_limit("cells", count * width, f"{count:,} envs x {width:,} steps or action entries")
         self.residual_reach = residual_reach(task) if options.residual else 0.0
         self.shown = problem.flat.shown(options.pacing)
         self.world = _new_world(task, options, count, longest)
         shaped = options.reward in _SHAPED
         self._reward = ShapedReward(task, options.split, options.reward) if shaped else None
-        self._parts: list[World] = []
+        self.episodes: dict[int, Episode] = {}  # by env
+        self._threads = 1
 
     def use_threads(self) -> None:
         """From now on, share a large batch out among threads. The results stay the same."""
         count = len(self.world.steps)
         worthwhile = count * self.problem.n_items // _CELLS_PER_THREAD.get(self.action, np.inf)
-        if worthwhile > 1 and (threads := min(int(worthwhile), count, thread_count())) > 1:
-            bounds = itertools.pairwise(count * part // threads for part in range(threads + 1))
-            self._parts = [self.world._replace(first=first, stop=stop) for first, stop in bounds]
+        self._threads = min(int(worthwhile), count, thread_count()) if worthwhile > 1 else 1
+
+    @cached_property
+    def situation(self) -> Situation:
+        """The world's situation, as it is handed to a policy."""
+        return guarded(self.world.situation)
+
+    @cached_property
+    def _parts(self) -> list[World]:
+        """For each thread, the world with its share of the envs."""
+        count, threads = len(self.world.steps), self._threads
+        bounds = itertools.pairwise(count * part // threads for part in range(threads + 1))
+        return [self.world._replace(first=first, stop=stop) for first, stop in bounds]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copied view would no longer follow the copied world.
+        return {k: v for k, v in vars(self).items() if k not in ("situation", "_parts")}
 
     def play(self, kernel: Callable[..., None], *actions: np.ndarray) -> None:
         """Take a step by one of `stepping`'s kernels."""
-        if self._parts and kernel in _SHARED_OUT:
+        if self._threads > 1 and kernel in _SHARED_OUT:
             run_on_each(kernel, self._parts, *actions)
         else:
             kernel(self.world, *actions)
@@ -72,6 +91,7 @@ class Dynamics:
             world.rows[env, : len(rows)], world.keys[env] = rows, key
             for period, end in enumerate(ends):  # Quicker than converting the tuple.
                 world.ends[env, period] = end
+        self.episodes.update(zip(envs.tolist(), episodes, strict=True))
         begin(world, envs)
         if self.problem.listed:
             show_lists(world)

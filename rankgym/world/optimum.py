@@ -8,13 +8,13 @@ import numpy as np
 
 from rankgym.solvers.lists import select
 from rankgym.solvers.plan import Plan
-from rankgym.solvers.planning import best_plan, shortfall_of, size_of
+from rankgym.solvers.planning import best_plan
 from rankgym.solvers.seasons import best_season
 from rankgym.tasks.task import Task
 from rankgym.world.episodes import Episode
 from rankgym.world.goals import Goals
 
-_EXACT_WITHIN, _MOST_KEPT = 1e-6, 5_000
+_EXACT_WITHIN, _ROUNDING, _MOST_KEPT = 1e-6, 1e-14, 5_000
 # By task, then by split and set of requests: every policy's regret needs the same optimum.
 _SOLVED: WeakKeyDictionary[Task, dict[tuple[str, bytes], list[Plan]]] = WeakKeyDictionary()
 
@@ -34,7 +34,8 @@ def plans_for(
 ) -> list[tuple[Plan, np.ndarray]]:
     """Each period's plan, and where each of the period's steps stands in it.
 
-    The order of a period's requests does not change its plan, so reorderings share one.
+    The order of a period's requests does not change its plan, so reorderings share one. Each copy
+    of a repeated request has a place of its own, since the plan may treat the copies differently.
     """
     periods = episode.periods()
     ordered = [np.sort(rows) for rows in periods]
@@ -53,7 +54,7 @@ def plans_for(
             solved[key] = best_season(rules, cases)
         else:
             solved[key] = [best_plan(rules, *cases[0], cost.copy())]
-    places = [np.searchsorted(among, rows) for among, rows in zip(ordered, periods, strict=True)]
+    places = [rows.argsort(kind="stable").argsort() for rows in periods]
     return list(zip(solved[key], places, strict=True))
 
 
@@ -63,12 +64,23 @@ def optimum(task: Task, split: str, episode: Episode, trace: bool = False) -> Pl
     for (plan, places), rows in zip(
         plans_for(task, split, episode), episode.periods(), strict=True
     ):
-        need, (utility, gathered) = task.targets_for(split, rows), plan.totals
+        utility, gathered = plan.totals[0][places], plan.totals[1]
         # A shortfall that is only rounding must not be charged at a huge cost.
-        gathered = np.where(shortfall_of(plan, need) > 0, gathered, np.maximum(gathered, need))
-        parts.append([utility[places], gathered[None]])
+        gathered = np.where(plan.shortfall > 0, gathered, np.maximum(gathered, plan.need))
+        _check_against_bound(plan, utility.sum() - plan.cost @ plan.shortfall)
+        parts.append([utility, gathered[None]])
         if trace:
             parts[-1] += [plan.outcome()[1][places], np.tile(plan.prices, (len(rows), 1))]
-        gap += plan.gap if plan.gap > _EXACT_WITHIN * size_of(plan, need) else 0.0
+        gap += plan.gap if plan.gap > _EXACT_WITHIN * plan.size else 0.0
     joined: Any = map(np.concatenate, zip(*parts, strict=True))
     return Played(*joined)._replace(gap=gap)
+
+
+def _check_against_bound(plan: Plan, objective: float) -> None:
+    """An optimum lies between its dual bound and the certified gap below that."""
+    rounding = _EXACT_WITHIN * plan.size + _ROUNDING * (plan.cost @ np.abs(plan.need))
+    if not plan.bound - plan.gap - rounding <= objective <= plan.bound + rounding:
+        raise ArithmeticError(
+            f"the oracle's objective {objective:.9g} does not agree with its dual bound "
+            f"{plan.bound:.9g} and its gap {plan.gap:.3g}; this is a fault in rankgym"
+        )

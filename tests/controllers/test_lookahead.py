@@ -168,3 +168,15 @@ def test_it_keeps_daily_promises_whatever_the_traffic():
     table = score("lookahead", env)
     assert table["targets_met"].mean() > score("oracle", env)["targets_met"].mean() - 0.05
     assert table["regret"].mean() < 0.5 * regret("stationary", env)
+
+
+@pytest.mark.parametrize(("m", "horizon"), [(64, 20), (65, 20), (110, 20)])
+def test_it_leads_however_many_groups_want_the_top(m, horizon):
+    rng = np.random.default_rng(1)
+    scores, groups = rng.random((100, m)) * rng.random(m), [[item] for item in range(m)]
+    env = small_env(data=scores, groups=groups, share=0.5 / m, horizon=horizon)
+    ours, plain = (
+        rankgym.evaluate(controllers.make(name, env), env, 1)["regret"][0]
+        for name in ("lookahead", "proportional")
+    )
+    assert ours < 0.7 * plain

@@ -176,9 +176,11 @@ def test_a_date_and_a_time_make_one_moment(how, is_long):
 
 def test_an_hour_alone_or_rival_times_are_asked_about():
     frame = wide().assign(hour=HOURS.strftime("%H:%M"))
-    without, one_day, at_random = advice(saved(frame), "'hour' gives the time of day")
+    without, one_day = advice(saved(frame), "'hour' holds no dates")
     assert read_own("s.csv", **one_day).in_time_order
-    assert not any(read_own("s.csv", **given).in_time_order for given in (without, at_random))
+    assert not any(
+        read_own("s.csv", **given).in_time_order for given in (without, {"split_seed": 0})
+    )
     frame = wide().assign(date=HOURS.date, time=100 * HOURS.hour)[::-1]
     advice(frame, "which of 'date', 'time' is the time")
     frame = wide().assign(day=HOURS.day, hour=HOURS.hour)[::-1]
@@ -259,8 +261,9 @@ def test_short_utf8_is_never_garbled(name):
 def test_an_empty_column_and_a_returning_user_are_asked_about():
     *_, ignored = advice(saved(wide().assign(notes=None)), "notes: no scores at all")
     assert read_own("s.csv", **ignored).items == ITEMS
-    mean, apart = advice(wide().assign(user=np.arange(ROWS) // 2), "repeat a context")
     frame = wide().assign(user=np.arange(ROWS) // 2)
+    (as_wide,) = advice(frame, "repeat a context")
+    mean, apart = advice(frame, "repeat a context", **as_wide)
     assert [len(matrix(read_own(frame, **given))) for given in (mean, apart)] == [30, 60]
 
 

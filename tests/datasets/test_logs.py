@@ -17,7 +17,7 @@ from rankgym.tasks.splits import arrange
 
 
 def by_day(dataset):
-    return arrange(dataset, Settings(period="day"))[0].splits
+    return arrange(dataset, Settings(period="day"), as_defined=True)[0].splits
 
 
 def test_movielens_scores_unseen_films_by_a_model_of_the_train_days():

@@ -94,11 +94,10 @@ def test_ids_on_the_scale_of_the_scores_are_no_items():
         frame.set_axis(ids).set_axis([7, 31, 90], axis=1),
     ):
         assert read(saved(table, index=True)) == COUNTS.tolist()
-    assert read(saved(frame.set_axis([101, 102, 103], axis=1))) == COUNTS.tolist()
 
 
 def test_items_of_unequal_scale_are_read_but_a_constant_among_them_is_asked_about():
-    frame = WIDE * [0.5, 8, 120]
+    frame = WIDE * [0.5, 2, 8]
     assert read(frame) == frame.to_numpy().tolist()
     with pytest.raises(ValueError, match="'shop'"):
         read(frame.assign(shop=7))
@@ -129,7 +128,7 @@ def test_a_table_of_groups_is_not_sent_to_the_datas_dialect():
         WIDE.to_excel(book, sheet_name="scores")
         pd.DataFrame({"item": ["a"], "group": ["x"]}).to_excel(book, sheet_name="groups")
     with pytest.raises(ValueError, match="sheets scores, groups; save this table alone"):
-        read_groups("s.xlsx", {})
+        read_groups("s.xlsx", {}, {})
 
 
 @pytest.mark.parametrize("mark", [-np.inf, -3.4e38])

@@ -17,7 +17,9 @@ def draw_log():
     rng, rows = np.random.default_rng(0), []
     days = np.repeat([0, 1, 2, 3, 5, 6, 7, 9, 10, 11], [3, 5, 2, 4, 6, 4, 1, 3, 2, 5])
     for request, day in enumerate(days):
-        time = pd.Timestamp("2024-05-13") + pd.Timedelta(days=day, minutes=37 * request)
+        time = pd.Timestamp("2024-05-13") + pd.Timedelta(
+            days=day, minutes=200 * int(request - np.argmax(days == day))
+        )
         for rank, offer in enumerate(rng.choice(24, rng.integers(2, 7), replace=False)):
             ids = f"r{request}", f"u{request % 4}", time, f"p{offer // 2}", f"s{offer % 5}"
             rows.append((*ids, *rng.random(2).round(4), rank + 1))
@@ -76,7 +78,7 @@ def test_a_log_keeps_every_row_in_its_request_and_its_day(form):
     assert (joined(dataset, "times") == LISTS["timestamp"]).all()
     days = [list(np.diff(split.periods)) for split in dataset.splits.values()]
     assert (days, horizon) == ([[3, 5, 2, 4, 6, 4], [1, 3], [2, 5]], 4)
-    assert "days with no requests, which are no episodes: 2" in dataset.notes
+    assert sum(map(len, dataset.empty_periods.values())) == 2
 
 
 def test_given_splits_share_one_catalogue():

@@ -50,8 +50,11 @@ def test_lookahead_never_learns_from_the_dev_split_that_scores_it():
     [
         (lambda count: np.zeros((count, 6), int), "not a permutation"),
         (lambda count: np.zeros((count, 9), int), "shape"),
-        (lambda count: controllers.Prices(np.zeros((count, 1))), "a price for each"),
-        (lambda count: controllers.Lottery(np.zeros((1, 2, 6)), np.ones((1, 3))), "each ranking"),
+        (lambda count: controllers.Prices(np.zeros((count, 1))), "prices of shape"),
+        (
+            lambda count: controllers.Lottery(np.zeros((1, 2, 6)), np.ones((1, 3))),
+            "rankings of shape",
+        ),
     ],
 )
 def test_a_bad_decision_is_named_and_never_booked(decision, cause):

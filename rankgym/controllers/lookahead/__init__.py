@@ -92,6 +92,7 @@ class Lookahead(Controller):
         return first_books(self.learned["base_prices"]).view(float)
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Ranked:
+        situation = self.checked(situation, memory)
         rankings = np.empty(situation.relevance.shape, np.int64)
         settings = float(self.params["margin"]), float(self.params["evidence"])
         rank(self.problem.rules, self._forecast, *settings, situation, memory, rankings)

@@ -13,6 +13,7 @@ _RUN, _RUN_CELLS = 16, 2_000_000  # requests in a row; requests x constraints
 _BLUR = 0.2  # in price units: slopes are measured over this much, so that ties have one too
 _DAMPING = 1.1  # Others' effects count a little less, so that opposed prices cannot rise for ever.
 _NEARLY_ALL = 0.9
+_LAST_SHARE = 0.02  # of a period's supply: what all constraints together may expect of one request
 
 
 def learn_forecast(task: Task, splits: tuple[str, ...], rng: np.random.Generator) -> Forecast:
@@ -26,6 +27,8 @@ def learn_forecast(task: Task, splits: tuple[str, ...], rng: np.random.Generator
     if task.problem.clicks:  # A click is drawn, which adds about its mean to the variance.
         largest_weights = task.exposure_unit / task.score_scales[0]
         variances += np.abs(rates.mean(axis=0)) * largest_weights[:, None]
+    if len(base) > MANY_CONSTRAINTS:
+        rates, variances = _crowded(task, rates, variances)
     from_each_slot = np.concatenate([rates, np.zeros_like(rates[:1])])[::-1].cumsum(axis=0)[::-1]
     to_come = np.maximum.accumulate(from_each_slot / len(rates), axis=2)
     if len(base) <= MANY_CONSTRAINTS:
@@ -62,6 +65,23 @@ def _own_curves(probes: Probes) -> tuple[np.ndarray, np.ndarray]:
     doubt = np.divide(variances, at_base, out=np.ones_like(variances), where=variances < at_base)
     rates += (probes.base_rates() - rates[..., BASE_KNOT])[..., None] * np.sqrt(doubt)
     return rates, variances
+
+
+def _crowded(task: Task, rates: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The curves, with a limit on what a higher price adds to one request's exposure.
+
+    Alone, any constraint could take the top position. If all counted on that, they would all wait
+    for the last requests, which have room for few of them.
+    """
+    problem, priced = task.problem, max(np.count_nonzero(task.train_plan.prices), 1)
+    top = problem.exposure_weights[0] * (task.score_scales[0] if problem.impact else 1.0)
+    room = task.supply["train"].mean() / top * max(_LAST_SHARE * problem.horizon, 0.5) / priced
+    limited = np.minimum(
+        rates, rates[..., [BASE_KNOT]] + np.abs(room) * task.exposure_unit[:, None]
+    )
+    usual = rates.mean(axis=0)
+    kept = np.divide(limited.mean(axis=0), usual, out=np.ones_like(usual), where=usual > 0)
+    return limited, variances * kept.clip(0, 1)
 
 
 def _persistence(probes: Probes, variances: np.ndarray) -> np.ndarray:

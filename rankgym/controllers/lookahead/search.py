@@ -17,7 +17,6 @@ from rankgym.solvers.sorting import sort_descending
 
 _PRICE_ROUNDS, _PASSES = 6, 4
 _POSITIONS = 64  # how far down the ranking a move may go
-_MOST_FOR_MOVES = 64  # constraints
 
 
 class Stakes(NamedTuple):
@@ -65,9 +64,8 @@ def search(rules: Rules, candidates: Candidates, stakes: Stakes, ranking: np.nda
             assign(ranking, trial)
         if bound - best <= stakes.tolerance:
             return
-    if count <= _MOST_FOR_MOVES:
-        _sort_unshown(rules, candidates.relevance, ranking)
-        _move_items(rules, candidates, stakes, ranking)
+    _sort_unshown(rules, candidates.relevance, ranking)
+    _move_items(rules, candidates, stakes, ranking)
 
 
 @linked

@@ -1,4 +1,4 @@
-"""Opening a table: delimited text, a workbook, Parquet or a DataFrame."""
+"""Opening a table: delimited text, a workbook, JSON Lines, Parquet or a DataFrame."""
 
 import csv
 import io
@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
+from pyarrow import dataset, json, parquet
 
 from rankgym.checks import check_choice, existing_path, listing
 from rankgym.datasets.arrays import DECOMPRESSORS
-from rankgym.datasets.tables.table import Table
+from rankgym.datasets.tables.table import NO_VALUE, Table
 from rankgym.datasets.tables.text import read_text
 from rankgym.limits import check_limit
 
-_UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".json", ".jsonl", ".pt", ".h5", ".feather")
+_UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".pt", ".h5", ".feather")
+
+
+_FOLDERS = "a folder must hold files named train.*, dev.* and test.*, or else only Parquet parts"
 
 
 def open_table(source: Any, dialect: Mapping[str, Any], markers: Sequence[Any] = ()) -> Table:
@@ -39,6 +42,8 @@ def open_table(source: Any, dialect: Mapping[str, Any], markers: Sequence[Any] =
 
 
 def _from_file(path: Path, dialect: Mapping[str, Any], markers: Sequence[Any]) -> Table:
+    if path.is_dir():
+        return _from_parts(path)
     packed = path.suffix.lower() in (*DECOMPRESSORS, ".zip")
     suffix = (path.with_suffix("") if packed else path).suffix.lower()
     if suffix in _UNREAD:
@@ -47,6 +52,8 @@ def _from_file(path: Path, dialect: Mapping[str, Any], markers: Sequence[Any]) -
     if suffix in (".parquet", ".pq"):
         return _from_parquet(pa.BufferReader(_unpacked(path)) if packed else path)
     content = _unpacked(path) if packed else path.read_bytes()
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return _from_json_lines(content)
     if suffix in (".xlsx", ".xlsm"):
         content = _sheet_as_text(content, dialect.get("sheet"))
         dialect = {**dialect, "sep": "\t", "encoding": "utf-8"}
@@ -71,27 +78,82 @@ def _unpacked(path: Path) -> bytes:
 
 def _sheet_as_text(content: bytes, sheet: str | None) -> bytes:
     """A sheet's values with tabs between them, so that one set of rules reads all tables."""
-    import openpyxl
-
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         check_limit("bytes", sum(entry.file_size for entry in archive.infolist()), "the workbook")
-    with warnings.catch_warnings(action="ignore"):  # They are about styles, which are not read.
-        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-    for each in book.worksheets:
-        each.reset_dimensions()  # Some programs state the wrong ones.
-    if sheet is None:
-        shown = [each for each in book.worksheets if each.sheet_state == "visible"]
-        filled = [each.title for each in shown if any(any(row[1:]) for row in each.values)]
-        if len(filled) > 1:  # One column of notes is no table.
-            raise ValueError(f"it has the sheets {listing(filled)}; set the dialect's sheet to one")
-        sheet = (filled or book.sheetnames)[0]
-    check_choice("the dialect's sheet", str(sheet), book.sheetnames)
-    rows = list(book[str(sheet)].values)
-    width = max(map(len, rows), default=0)
-    check_limit("cells", len(rows) * width, "the sheet")
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t").writerows([*row, *[""] * (width - len(row))] for row in rows)
+    book = _workbook(content, values=False)
+    chosen = book[_sheet_name(book, sheet)]
+    rows = [list(row) for row in chosen.values]
+    if formulas := [cell for row in chosen.rows for cell in row if cell.data_type == "f"]:
+        stored = _workbook(content, values=True)[chosen.title]
+        for cell in (stored[formula.coordinate] for formula in formulas):
+            is_lost = cell.value is None and cell.data_type == "n"
+            rows[cell.row - 1][cell.column - 1] = NO_VALUE if is_lost else cell.value
+    for left, top, right, bottom in (merged.bounds for merged in chosen.merged_cells.ranges):
+        value = rows[top - 1][left - 1]
+        width = 1 if isinstance(value, str) else right - left + 1  # Text across is a title.
+        for row in rows[top - 1 : bottom]:
+            row[left - 1 : left - 1 + width] = [value] * width
+    csv.writer(text := io.StringIO(), delimiter="\t").writerows(rows)
     return text.getvalue().encode()
+
+
+def _workbook(content: bytes, values: bool) -> Any:
+    """With each formula's stored value if `values`, and else with the formulas."""
+    import openpyxl
+
+    with warnings.catch_warnings(action="ignore"):  # They are about styles, which are not read.
+        book = openpyxl.load_workbook(io.BytesIO(content), data_only=values)
+    for sheet in book.worksheets:
+        check_limit("cells", sheet.max_row * sheet.max_column, f"the sheet {sheet.title}")
+    return book
+
+
+def _sheet_name(book: Any, given: str | None) -> str:
+    if given is not None:
+        check_choice("the dialect's sheet", str(given), book.sheetnames)
+        return str(given)
+    shown = [each for each in book.worksheets if each.sheet_state == "visible"]
+    filled = [each.title for each in shown if any(any(row[1:]) for row in each.values)]
+    if len(filled) > 1:  # One column of notes is no table.
+        raise ValueError(f"it has the sheets {listing(filled)}; set the dialect's sheet to one")
+    return str((filled or book.sheetnames)[0])
+
+
+def _from_json_lines(content: bytes) -> Table:
+    def read(schema: pa.Schema | None) -> pa.Table:
+        whole = json.ReadOptions(use_threads=False, block_size=len(content) + 1)
+        return json.read_json(pa.BufferReader(content), whole, json.ParseOptions(schema))
+
+    if content[:100].lstrip().startswith(b"["):
+        raise ValueError("it is one JSON array; save it as JSON Lines, with an object on each line")
+    table = read(None)
+    # Arrow's own reading of times drops their offsets, so they are read as text.
+    if times := [(f.name, pa.string()) for f in table.schema if pa.types.is_timestamp(f.type)]:
+        table = read(pa.schema(times)).select(table.column_names)
+    return _from_arrow(table)
+
+
+def _from_parts(folder: Path) -> Table:
+    """A folder of Parquet files, in which a folder such as `day=2025-05-05` gives a column."""
+    if (folder / "_delta_log").exists():
+        raise ValueError("a Delta table's folder may hold outdated parts; export it as Parquet")
+    try:
+        found = dataset.dataset(folder, format="parquet", partitioning="hive")
+    except pa.ArrowInvalid as error:
+        raise ValueError(f"{_FOLDERS}: {error}") from error
+    if not found.files:
+        raise ValueError(_FOLDERS)
+    check_limit("bytes", sum(Path(file).stat().st_size for file in found.files), "the files")
+    schemas = [part.physical_schema for part in found.get_fragments()]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    # The folders' values stay text, so that an id keeps its leading zeros.
+    keys = pa.schema(
+        [(name, pa.string()) for name in found.schema.names if name not in schema.names]
+    )
+    parts = dataset.partitioning(keys, flavor="hive")
+    found = dataset.dataset(folder, pa.unify_schemas([schema, keys]), "parquet", partitioning=parts)
+    check_limit("cells", found.count_rows() * len(found.schema), "the table")
+    return _from_arrow(found.to_table())
 
 
 def _from_parquet(source: Any) -> Table:
@@ -100,7 +162,11 @@ def _from_parquet(source: Any) -> Table:
     texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
     with parquet.ParquetFile(source, read_dictionary=texts) as file:
         check_limit("cells", file.metadata.num_rows * file.metadata.num_columns, "the table")
-        table = file.read(use_threads=False)
+        return _from_arrow(file.read(use_threads=False))
+
+
+def _from_arrow(table: pa.Table) -> Table:
+    schema = table.schema
     # pandas stores a frame's index last, and makes up a name for one that has none.
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     order = sorted(range(len(schema)), key=lambda column: schema.names[column] not in index)

@@ -1,5 +1,7 @@
 """The tables that stand beside the scores: items' groups, and groups' targets."""
 
+import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,7 +20,36 @@ from rankgym.datasets.tables.roles import find_column, find_roles, only
 from rankgym.datasets.tables.table import Column, Table, as_text, matches
 
 
-def read_groups(source: Any, given: Mapping[str, Any]) -> tuple[Names, dict[str, np.ndarray]]:
+def read_memberships(column: Column, dialect: Mapping[str, Any]) -> tuple[np.ndarray, Names]:
+    """Each row's code, and each code's groups with `|` between them."""
+    if holds_lists(column):
+        return read_ids(as_lists(column), allow_blank=True)
+    codes, cells = read_ids(column, allow_blank=True)
+    if mark := dialect.get("group_sep"):
+        return codes, Names([cell.replace(mark, "|") for cell in cells])
+    for mark in ",;":
+        if matches(cells.array, f".*{mark}.*").any():
+            _check_are_names(column, cells, mark)
+    return codes, cells
+
+
+def _check_are_names(column: Column, cells: Names, mark: str) -> None:
+    """In a name such as `Acme, Inc.` a space follows the mark, and the first part is unique."""
+    lists = [[part.strip() for part in re.split(f"[|{mark}]", cell)] for cell in cells]
+    counts = Counter(part for parts in lists for part in parts)
+    firsts = {parts[0] for parts in lists if counts[parts[0]] > 1}
+    for cell, parts in zip(cells, lists, strict=True):
+        if mark in cell and (f"{mark} " not in cell or not firsts.isdisjoint(parts)):
+            raise ValueError(
+                f"{cell!r} in column {column} could be one group or several; set "
+                f"dialect={{'group_sep': {mark!r}}} if {mark!r} stands between groups, or "
+                "dialect={'group_sep': '|'} if it is part of a name"
+            )
+
+
+def read_groups(
+    source: Any, given: Mapping[str, Any], dialect: Mapping[str, Any]
+) -> tuple[Names, dict[str, np.ndarray]]:
     """A table's items, and each group's indices among them. `given` may name either column."""
     with naming_errors("groups" if hasattr(source, "columns") else source):
         table = _open(source)
@@ -29,7 +60,7 @@ def read_groups(source: Any, given: Mapping[str, Any]) -> tuple[Names, dict[str,
         found = find_roles(named, {"items": given.get("group", [])})["items"] or roles["group"]
         item = _named_or_left("item", keys, named, found)
         column = _named_or_left("group", found, named, [item], ", or set columns={'group': ...}")
-        codes, memberships = read_ids(as_lists(column) if holds_lists(column) else column, True)
+        codes, memberships = read_memberships(column, dialect)
         rows = np.flatnonzero(np.array([bool(each) for each in memberships])[codes])
         items, ids = read_ids(item.take(rows))
         groups = groups_of(memberships)

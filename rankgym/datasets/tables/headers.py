@@ -51,13 +51,12 @@ def _names_columns(rows: Rows, line: int, blanks: set[str]) -> bool:
     if not top[0] and len({"", *(row[0] for row in body)}) > len(body):
         return True  # pandas leaves the corner above its index empty.
     below = [cell for row in body for cell in row[1:] if cell != "0" and is_number(cell)]
-    whole = [int(cell) for cell in below if cell.isdigit()]
-    if len(ids) > 1 and all(map(str.isdigit, ids)):
-        first, *others = map(int, ids)
-        # Ids that count the columns need only be above the scores; others, far above.
-        margin = 1 if others[1:] and others == list(range(first + 1, first + len(ids))) else 3
-        if 10 * len(whole) <= len(below) or min(others) > margin * max(whole):
-            return True
+    if (
+        len(ids) > 1
+        and all(map(str.isdigit, ids))
+        and 10 * sum(map(str.isdigit, below)) <= len(below)
+    ):
+        return True  # Whole numbers over fractions.
     raise ValueError(
         f"line {line} could be a header of item ids or scores; "
         "set dialect={'header': True} if it names the columns, else dialect={'header': False}"

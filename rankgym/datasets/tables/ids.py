@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import compute as pc
 
 from rankgym.datasets.names import Names
-from rankgym.datasets.tables.table import Column, as_text, is_list, matches
+from rankgym.datasets.tables.table import SPREADSHEET_ERROR, Column, as_text, is_list, matches
 from rankgym.ids import spell_id
 
 
@@ -20,8 +20,8 @@ def distinct(cells: Any) -> tuple[np.ndarray, pa.Array]:
         values = pa.concat_arrays([as_text(cells.dictionary), pa.array([""])])
         codes, used = pd.factorize(cells.indices.cast(pa.int32()).fill_null(-1).to_numpy())
         return codes.astype(np.int32), values.take(used % len(values))
-    if is_list(cells) or pa.types.is_null(cells.type):
-        cells = as_text(cells)
+    if is_list(cells) or pa.types.is_null(cells.type) or hasattr(cells.type, "storage_type"):
+        cells = pa.chunked_array([as_text(cells.combine_chunks())])
     encoded = pc.dictionary_encode(cells, null_encoding="encode").combine_chunks()
     return encoded.indices.to_numpy(), as_text(encoded.dictionary)
 
@@ -32,6 +32,11 @@ def read_ids(column: Column, allow_blank: bool = False) -> tuple[np.ndarray, Nam
     if (unusual := matches(values, r".*[^\x00-\x7f].*|\d+\.0")).any():
         spelled = pa.array(map(spell_id, values.filter(unusual).to_pylist()), pa.string())
         values = pc.replace_with_mask(values, pa.array(unusual), spelled)
+    for code in np.flatnonzero(matches(values, SPREADSHEET_ERROR)):
+        raise ValueError(
+            f"{column.place(np.argmax(codes == code))} is a spreadsheet's error, not a name; "
+            "mend the cell, or empty it"
+        )
     merged = values.dictionary_encode()
     if len(merged.dictionary) < len(values):
         codes = merged.indices.to_numpy()[codes]

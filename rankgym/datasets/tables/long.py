@@ -10,68 +10,89 @@ from rankgym.datasets.arrays import is_path
 from rankgym.datasets.names import Names
 from rankgym.datasets.reading import Part, Reading
 from rankgym.datasets.requests import Requests
-from rankgym.datasets.tables.contexts import context_times, describe
+from rankgym.datasets.tables.clocks import context_times, row_times
+from rankgym.datasets.tables.groups import read_memberships
 from rankgym.datasets.tables.ids import first_rows, joint_codes, read_ids
-from rankgym.datasets.tables.lists import as_lists, holds_lists, unroll
-from rankgym.datasets.tables.logs import log_columns
-from rankgym.datasets.tables.numbers import read_numbers
-from rankgym.datasets.tables.roles import Roles, plain
+from rankgym.datasets.tables.lists import holds_lists, unroll
+from rankgym.datasets.tables.logs import candidate_columns, request_key, request_times
+from rankgym.datasets.tables.numbers import check_no_marker, read_numbers, read_scores
+from rankgym.datasets.tables.roles import Roles, describe, plain
 from rankgym.datasets.tables.table import Column, Table, is_list
 
-_NUMBERS = {"score": "scores", "truth": "truth", "position": "positions"}
+_CODES = ("items", "memberships")
 
 
 def read_long(table: Table, roles: Roles, reading: Reading) -> Part:
-    columns, key, times = log_columns(table, roles, reading)
+    columns = candidate_columns(table, roles, reading)
+    times = request_times(columns, roles, reading)
+    when = row_times(times, reading)
+    times, key = when.columns if when else times, roles["context"]
+    if "context" not in reading.columns:  # With lists in its cells, each row is a request.
+        key = [] if holds_lists(columns["score"]) else request_key(table, roles, times, reading)
     used = {"context": key} | {role: [column] for role, column in columns.items()}
     contexts = np.arange(len(columns["item"].cells))
     if key:
         contexts = joint_codes([read_ids(each, each is not key[0])[0] for each in key])
     firsts = first_rows(contexts)
-    moments, order, used["time"] = context_times(contexts, times, reading)
+    moments, order = context_times(contexts, when, reading)
+    contexts, columns = _by_candidate(contexts, columns)
+    cells, items, memberships = _read_cells(table, columns, reading)
+    pairs, averaged = _repeated_pairs([contexts, *(cells[c] for c in _CODES if c in cells)]), 0
+    if pairs is not None:
+        if reading.duplicates is None:
+            _refuse_repeats(pairs, columns["item"], key, times, reading)
+        kept = first_rows(pairs)
+        averaged, contexts = len(pairs) - len(kept), contexts[kept]
+        cells = {name: _merged(values, pairs, kept) for name, values in cells.items()}
+    requests = _gather(contexts, len(firsts), cells, moments)
+    is_guess = "context" not in reading.columns and reading.missing is None
+    if is_guess and requests.width == 1 < len(items):
+        raise ValueError(
+            f"each {listing(key) or 'row'} has one candidate, so there is nothing to rank; "
+            f"name what a request's rows share, as in {reading.advice(context=...)}"
+        )
+    note = describe("long", table, used | {"time": times if when else []}, averaged, reading)
+    ids = key or roles["context"] + roles["user"]
+    labels = {plain(column.name): column.take(firsts) for column in ids}
+    zone = when.zone if when else None
+    return _without_empty(Part(requests, items, note, order, labels, memberships, zone))
+
+
+def _by_candidate(
+    contexts: np.ndarray, columns: dict[str, Column]
+) -> tuple[np.ndarray, dict[str, Column]]:
+    """The same with a row for each candidate, if the cells hold lists."""
     item, score = columns["item"], columns["score"]
     if holds_lists(score) != holds_lists(item) and (holds_lists(score) or is_list(item.cells)):
         raise ValueError(f"of the columns {item} and {score}, only one holds lists")
-    if holds_lists(score):
-        rows, unrolled = unroll(list(columns.values()))
-        contexts, columns = contexts[rows], dict(zip(columns, unrolled, strict=True))
+    if not holds_lists(score):
+        return contexts, columns
+    rows, unrolled = unroll(list(columns.values()))
+    return contexts[rows], dict(zip(columns, unrolled, strict=True))
 
+
+def _read_cells(
+    table: Table, columns: dict[str, Column], reading: Reading
+) -> tuple[dict[str, np.ndarray], Names, Names | None]:
+    """The arrays of `Requests`, and the names behind their codes for items and memberships."""
     cells, memberships = {}, None
     cells["items"], items = read_ids(columns["item"])
     if "groups" in columns:
-        groups = columns["groups"]
-        groups = as_lists(groups) if holds_lists(groups) else groups
-        cells["memberships"], memberships = read_ids(groups, allow_blank=True)
+        cells["memberships"], memberships = read_memberships(columns["groups"], reading.dialect)
     for role, name in (("groups", reading.groups), ("truth", reading.truth)):
         if isinstance(name, str) and role not in columns and not _is_file_or_item(name, items):
             raise ValueError(
                 f"{role}={name!r} is neither a file nor one of its columns: "
                 + listing(table.columns)
             )
-    pairs = _repeated_pairs([contexts, *cells.values()])
-    if pairs is not None and reading.duplicates is None:
-        _refuse_repeats(pairs, columns["item"], key, times, reading)
-    for role in _NUMBERS.keys() & columns.keys():
-        markers = () if role == "position" else reading.markers
-        numbers = read_numbers([columns[role]], reading.dialect.get("decimal"), table.sep, markers)
-        cells[_NUMBERS[role]] = numbers[:, 0]
-    averaged = 0
-    if pairs is not None:
-        kept = first_rows(pairs)
-        averaged, contexts = len(pairs) - len(kept), contexts[kept]
-        cells = {name: _merged(values, pairs, kept) for name, values in cells.items()}
-
-    requests = _gather(contexts, len(firsts), cells, moments)
-    is_guess = "context" not in reading.columns and reading.missing is None
-    if is_guess and requests.width == 1 < len(items):
-        raise ValueError(
-            f"each {listing(key) or 'row'} has one candidate, so there is nothing to rank; "
-            "name what a request's rows share, as in columns={'context': ...}"
-        )
-    note = describe("long", table, used, averaged, reading)
-    ids = key or roles["context"] + roles["user"]
-    labels = {plain(column.name): column.take(firsts) for column in ids}
-    return _without_empty(Part(requests, items, note, order, labels, memberships))
+    for role, field in (("score", "scores"), ("truth", "truth")):
+        if role in columns:
+            cells[field] = read_scores([columns[role]], table, reading)[:, 0]
+            check_no_marker(cells[field], reading)
+    if "position" in columns:
+        decimal = reading.dialect.get("decimal")
+        cells["positions"] = read_numbers([columns["position"]], decimal, table.sep)[:, 0]
+    return cells, items, memberships
 
 
 def _is_file_or_item(name: str, items: Names) -> bool:
@@ -116,7 +137,7 @@ def _gather(
         order = np.sort(contexts.astype(np.int64) * len(contexts) + np.arange(len(contexts)))
         order %= len(contexts)
         cells = {name: values[order] for name, values in cells.items()}
-    cells = {name: np.require(values, None, ["C", "W"]) for name, values in cells.items()}
+    cells = {name: np.ascontiguousarray(values) for name, values in cells.items()}
     return Requests(starts, times=times, **cells)
 
 

@@ -9,17 +9,49 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
-from rankgym.datasets.tables.table import MISSING, Column, as_text, is_list, is_numeric, matches
+from rankgym.datasets.dataset import UNAVAILABLE_BELOW
+from rankgym.datasets.reading import Reading
+from rankgym.datasets.tables.table import (
+    MISSING,
+    Column,
+    Table,
+    as_text,
+    is_list,
+    is_numeric,
+    matches,
+)
 
 _DIGITS = r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)"
 NUMBER = rf"{_DIGITS}(\s?%)?|true|false"
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?"
 _SPACE = r"\p{Zs}(%$|\d{3}\b)"  # before a percent sign, or between thousands
 _OTHER_MARK = {".": ",", ",": "."}
+_SAMPLED_CELLS = 200_000
 
 
 def is_number(cell: str) -> bool:
     return re.fullmatch(NUMBER, cell, re.IGNORECASE) is not None
+
+
+def read_scores(columns: Sequence[Column], table: Table, reading: Reading) -> np.ndarray:
+    """`read_numbers`, in the user's dialect and with the user's markers."""
+    return read_numbers(columns, reading.dialect.get("decimal"), table.sep, reading.markers)
+
+
+def check_no_marker(scores: np.ndarray, reading: Reading) -> None:
+    """Ask about a value that recurs far from all the others, as 99 does for "not rated"."""
+    sample = scores[:: 1 + scores.size // _SAMPLED_CELLS | 1]
+    values, counts = np.unique(sample[np.abs(sample) < -UNAVAILABLE_BELOW], return_counts=True)
+    for end, rest in ((-1, values[:-1]), (0, values[1:])) if len(values) > 2 else ():
+        gap, value = np.abs(rest - values[end]).min() / np.ptp(rest), f"{values[end]:g}"
+        is_usual = re.fullmatch(r"-1|-?9[9.]*", value)
+        is_far = gap >= 1 if is_usual else gap > 5 and value != "0" and len(rest) > 4
+        if is_far and counts[end] > 2 and reading.missing_marker is None:
+            raise ValueError(
+                f"the score {value} recurs far from all the others, which run from {rest[0]:g} "
+                f"to {rest[-1]:g}; set missing_marker={value} if it means that a score is "
+                "missing, or missing_marker=[] if it is a score"
+            )
 
 
 def read_numbers(

@@ -102,3 +102,12 @@ def holds_words(column: Column) -> bool:
         return False
     number_like = rf"{NUMBER}|[^\w#[]*\d+([.,\pZ]\d\d\d)*([.,]\d+)?\W*|#.*[!?]"
     return not (is_text(column.cells) and matches(as_text(column.cells), number_like).any())
+
+
+def describe(form: str, table: Table, used: Roles, averaged: int, reading: Reading) -> str:
+    """A note of how a table was read."""
+    parts = [f"a {form} table of {len(table.columns[0].lines):,} rows"]
+    parts += [f"{role}: {listing(columns)}" for role, columns in used.items() if columns]
+    if reading.temporal and not used["time"]:
+        parts.append("no time column, so the rows' order is taken as time")
+    return "; ".join(parts + [f"{averaged:,} duplicates averaged"] * bool(averaged))

@@ -1,5 +1,6 @@
 """A table as named columns of cells that are yet to be interpreted."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +9,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
+from rankgym.ids import spell_id
+
 MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-")
+
+
+NO_VALUE = "#a formula with no stored value!"
+SPREADSHEET_ERROR = rf"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)|{NO_VALUE}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +66,8 @@ class Table(NamedTuple):
 def is_numeric(cells: Any) -> bool:
     """Whether the cells are stored as numbers or flags, and not as text."""
     kind = cells.type
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+    return any(test(kind) for test in tests)
 
 
 def is_text(cells: Any) -> bool:
@@ -74,12 +82,24 @@ def is_list(cells: Any) -> bool:
 def as_text(cells: Any) -> Any:
     """The cells as text with no outer spaces. An empty one is ""."""
     if is_list(cells):
-        cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "|")
+        cells = _in_one_piece(cells)
+        ends = np.cumsum([0, *pc.list_value_length(cells).fill_null(0).to_numpy()])
+        entries = pa.LargeListArray.from_arrays(ends, as_text(pc.list_flatten(cells)))
+        cells = pc.binary_join(entries, "|")
+    elif re.search("binary|decimal|uuid", str(cells.type)):  # As warehouses store ids.
+        cells = _in_one_piece(cells)
+        encoded = pc.dictionary_encode(getattr(cells, "storage", cells))
+        spelled = pa.array(map(spell_id, encoded.dictionary.to_pylist()), pa.string())
+        cells = spelled.take(encoded.indices)
     elif pa.types.is_floating(cells.type):
         whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
         digits = pc.if_else(whole, cells, None).cast(pa.int64(), safe=False).cast(pa.string())
         cells = pc.coalesce(digits, pc.if_else(pc.is_nan(cells), None, cells).cast(pa.string()))
     return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
+
+
+def _in_one_piece(cells: Any) -> pa.Array:
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
 def matches(text: Any, pattern: str) -> np.ndarray:

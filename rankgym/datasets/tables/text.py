@@ -4,7 +4,8 @@ import codecs
 import csv
 import io
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -41,10 +42,9 @@ def read_text(content: bytes, dialect: Mapping[str, Any], markers: Sequence[Any]
     if len(sep) > 1:  # Arrow splits at one character, such as ASCII's own separator.
         content = content.decode(encoding).replace(sep, "\x1f").encode()
         return read_text(content, {**dialect, "sep": "\x1f", "encoding": "utf-8"}, markers)
-    rows = [
-        [cell.strip() for cell in row]
-        for row in csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
-    ]
+    with _cells_of_any_length():
+        parsed = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
+        rows = [[cell.strip() for cell in row] for row in parsed]
     first, has_header = locate_header(rows, dialect.get("header"), markers)
     body = [row for row in rows[first + has_header :] if any(row)]
     if not body:
@@ -65,6 +65,17 @@ def read_text(content: bytes, dialect: Mapping[str, Any], markers: Sequence[Any]
     return Table.of(header and header + [""] * (width - len(header)), cells.columns, numbers, sep)
 
 
+@contextmanager
+def _cells_of_any_length() -> Iterator[None]:
+    """A cell that lists a request's candidates may be past the parsers' own limits."""
+    limits = {each: each.field_size_limit(LIMITS["bytes"]) for each in (csv, clevercsv)}
+    try:
+        yield
+    finally:
+        for parser, limit in limits.items():
+            parser.field_size_limit(limit)
+
+
 def _separator(lines: list[str]) -> str:
     if any("\0" in line for line in lines):
         raise ValueError("it holds a NUL byte, so it is not text, or not in the dialect's encoding")
@@ -74,7 +85,8 @@ def _separator(lines: list[str]) -> str:
     marks = [mark for mark in ",;\t| " if mark in sample]
     if len(marks) < 2 and marks != [" "]:
         return "".join(marks) or ","
-    found = clevercsv.Detector().detect(sample, delimiters=marks)
+    with _cells_of_any_length():
+        found = clevercsv.Detector().detect(sample, delimiters=marks)
     if found is None:
         raise ValueError("its separator is not clear; set the dialect's sep")
     return found.delimiter or ","
