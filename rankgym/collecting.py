@@ -1,8 +1,12 @@
 """Recording a policy's episodes as a Minari data set. Needs the `data` extra."""
 
+import itertools
+import os
 import re
+import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +14,6 @@ import gymnasium as gym
 import numpy as np
 
 from rankgym.catalog import GENERIC_ID
-from rankgym.evaluation.models import as_model, seeded
 from rankgym.evaluation.policies import build_policy
 from rankgym.extras import require
 from rankgym.finding import find_policy
@@ -18,10 +21,16 @@ from rankgym.outputs import ADVICE
 from rankgym.policies.actions import as_action
 from rankgym.policies.controller import Controller
 from rankgym.policies.hindsight import Hindsight
-from rankgym.policies.protocol import Prices
+from rankgym.policies.models import as_model, seeded
+from rankgym.policies.protocol import Prices, ask
 from rankgym.policies.rollout import predicting
 from rankgym.progress import progress
+from rankgym.situations.guarded import guarded
 from rankgym.tasks.settings import anchor_paths
+from rankgym.world.episodes import draw_episodes
+
+_STORE = "MINARI_DATASETS_PATH"
+_ID = r"([-\w][-\w/]*[-\w]/)?[-\w]+-v(0|[1-9]\d*)"
 
 
 def collect_dataset(
@@ -37,24 +46,26 @@ def collect_dataset(
     require("minari", "data")
     import minari
 
+    if keywords.get("reward") == "vector":
+        raise ValueError(
+            "Minari stores one number as a reward, so not reward='vector'; each step's infos hold "
+            "its utility and its exposure"
+        )
     env = gym.make(GENERIC_ID, disable_env_checker=True, **anchor_paths(keywords, Path.cwd()))
     inner: Any = env.unwrapped
     names = (re.sub(r"[^\w-]+", "-", each).strip("-") for each in (inner.task.name, name))
-    dataset_id = dataset_id or "rankgym/{}/{}-v0".format(*names)
-    exists = dataset_id in minari.list_local_datasets()
-    if exists and not force:
-        raise FileExistsError(f"the data set {dataset_id} exists; {ADVICE}")
+    dataset_id = dataset_id or "rankgym/{}/{}-v0".format(*(each or "_" for each in names))
+    store = _checked_store(dataset_id, force)
     policy = build_policy(find_policy(name, Path()), inner, seed, settings)
-    rng = np.random.default_rng([seed, 1])
+    rng, seeds = np.random.default_rng([seed, 1]), itertools.islice(_seeds(inner, seed), episodes)
     with seeded(seed, policy, env):
         buffers = [
-            _episode(env, _actor(policy, inner, rng), index, None if index else seed)
-            for index in progress(range(episodes), "collecting", "episode")
+            _episode(env, _actor(policy, inner, rng), index, own_seed)
+            for index, own_seed in enumerate(progress(seeds, "collecting", "episode", episodes))
         ]
-    if exists:
-        minari.delete_dataset(dataset_id)
-    with warnings.catch_warnings(action="ignore"):  # It asks for an author and a link.
-        return minari.create_dataset_from_buffers(
+    # Minari asks for an author and a link.
+    with _drafted(store, dataset_id), warnings.catch_warnings(action="ignore"):
+        minari.create_dataset_from_buffers(
             dataset_id,
             buffers,
             env,
@@ -62,6 +73,59 @@ def collect_dataset(
             description=f"{name} on the {inner.options.split} split of {inner.task.name}",
             data_format="arrow",
         )
+    return minari.load_dataset(dataset_id)
+
+
+def _checked_store(dataset_id: str, force: bool) -> Path:
+    """Minari's folder, if a data set of this id may go there."""
+    from minari.storage import get_dataset_path
+
+    # A folder named `data` is how Minari tells a data set from a namespace.
+    if not re.fullmatch(_ID, dataset_id) or "data" in dataset_id.split("/"):
+        raise ValueError(
+            f"{dataset_id!r} is not an id for Minari; give NAME-v0 or NAMESPACE/NAME-v0, in "
+            "letters, digits, - and _, with no part named data"
+        )
+    store = Path(get_dataset_path())
+    for above in Path(dataset_id).parents[:-1]:
+        if (store / above / "data").exists():
+            raise ValueError(f"{above} is a data set, so it cannot hold another")
+    if (store / dataset_id).exists() and not (force and (store / dataset_id / "data").exists()):
+        raise FileExistsError(f"the data set {dataset_id} exists; {ADVICE}")
+    return store
+
+
+@contextmanager
+def _drafted(store: Path, dataset_id: str) -> Iterator[None]:
+    """Let Minari write to a hidden store, and move the data set into the real one once it is whole.
+
+    A folder that a failure left behind would break the listing of every data set.
+    """
+    before, home = os.environ.get(_STORE), store / dataset_id
+    with tempfile.TemporaryDirectory(prefix=".", dir=store) as folder:
+        os.environ[_STORE] = str(draft := Path(folder, "new"))
+        try:
+            yield
+        finally:
+            os.environ.pop(_STORE) if before is None else os.environ.update({_STORE: before})
+        if home.exists():
+            home.rename(Path(folder, "old"))
+        # Namespaces that the store lacks come along, with their metadata.
+        parts = (*Path(dataset_id).parents[-2::-1], Path(dataset_id))
+        new = next(part for part in parts if not (store / part).exists())
+        (draft / new).rename(store / new)
+
+
+def _seeds(env: Any, first: int) -> Iterator[int]:
+    """A seed for each episode, so that it replays alone. No recorded period repeats early."""
+    task, split, seen = env.task, env.options.split, set[int]()
+    for seed in itertools.count(first):
+        if task.temporal and not env.options.resample:
+            start = int(draw_episodes(task, split, False, 1, seed)[0].rows[0])
+            if start in seen:
+                continue
+            seen = set() if len(seen) + 1 == task.recorded_episodes(split) else seen | {start}
+        yield seed
 
 
 def _actor(policy: Any, env: Any, rng: np.random.Generator) -> Callable[[Any], Any]:
@@ -74,11 +138,11 @@ def _actor(policy: Any, env: Any, rng: np.random.Generator) -> Callable[[Any], A
         return predicting(as_model(policy, wrapped=False), True, 1)
     controller = (type(policy)(env) if isinstance(policy, Hindsight) else policy).for_env(env)
     memory, problem = controller.blank_memory()[None].copy(), controller.problem
-    situation = problem.layout.blank(1)
+    shown = guarded(situation := problem.layout.blank(1))
 
     def act(observation: Any) -> np.ndarray:
         problem.read(observation, situation)
-        decision = controller.act(situation, memory, True)
+        decision = ask(controller, shown, memory, True)
         if (
             controller.form.name == "prices"
             and (prices := getattr(decision, "prices", None)) is not None
@@ -90,7 +154,7 @@ def _actor(policy: Any, env: Any, rng: np.random.Generator) -> Callable[[Any], A
     return act
 
 
-def _episode(env: gym.Env, act: Callable[[Any], Any], index: int, seed: int | None) -> Any:
+def _episode(env: gym.Env, act: Callable[[Any], Any], index: int, seed: int) -> Any:
     from minari.data_collector import EpisodeBuffer
 
     observation, info = env.reset(seed=seed)

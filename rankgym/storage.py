@@ -4,29 +4,35 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedWriter
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BufferedWriter]:
-    """A file that takes the place of `path` only once the block has written all of it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def atomic_write(path: Path) -> Iterator[BytesIO]:
+    """A buffer that becomes the file `path` once the block has filled it.
+
+    Libraries that meet a full disk in mid-write raise errors of their own, which hide the cause.
+    """
+    yield (content := BytesIO())
+    write_bytes(path, content.getbuffer())
+
+
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    """Replace the file `path` in one step."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("wb") as file:
-            yield file
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    with atomic_write(path) as file:
-        file.write(content)
 
 
 def check_format(path: Path, stored: dict[str, Any], known: int) -> None:

@@ -1,5 +1,6 @@
 """A trained model as a policy for any task."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 
 from rankgym.agents.folder import Trained
 from rankgym.checks import check_choice
-from rankgym.controllers.network import ACTIVATIONS, Layers, NetworkController
+from rankgym.controllers.network import ACTIVATIONS, Layers, NetworkController, Normalisation
 from rankgym.policies.adapters import ADAPTER_SETTINGS
 from rankgym.policies.files import Stored, kind_of
 
@@ -23,13 +24,27 @@ class Agent(Trained, NetworkController):
     def answer(self, features: np.ndarray) -> np.ndarray:
         if self.model is None:
             return np.zeros(len(features))
-        return self.model.predict(features, deterministic=True)[0]
+        return self.model.predict(self.normalised(features), deterministic=True)[0]
+
+    def normalisation(self) -> Normalisation | None:
+        """That of the model's `VecNormalize`, which changes for as long as the model learns."""
+        scaler = self.model and self.model.get_vec_normalize_env()
+        if not (scaler and scaler.norm_obs):
+            return super().normalisation()
+        return scaler.obs_rms.mean, np.sqrt(scaler.obs_rms.var + scaler.epsilon), scaler.clip_obs
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the agent into the folder `path`, for `rankgym.load_agent`."""
+        Trained.save(self.changed(learned=self._with_normalisation()), path)
 
     def stored(self) -> Stored:
         """For a live ranker's file: the network as plain arrays, which need no torch."""
         kept = {k: v for k, v in self.params.items() if k in (*self.defaults, *ADAPTER_SETTINGS)}
-        learned = self.learned | {"layers": layers_of(self.model)}
+        learned = self._with_normalisation() | {"layers": layers_of(self.model)}
         return Stored(kind_of(NetworkController), self.problem, kept, learned, {})
+
+    def _with_normalisation(self) -> dict[str, Any]:
+        return self.learned | {"normalisation": self.normalisation()}
 
 
 def layers_of(model: Any) -> Layers:
@@ -39,6 +54,7 @@ def layers_of(model: Any) -> Layers:
         raise ValueError("a network with a features extractor cannot be saved as plain arrays")
     if hasattr(policy, "mlp_extractor"):
         modules = [*policy.mlp_extractor.policy_net, policy.action_net]
+        modules += [torch.nn.Tanh()] * policy.squash_output
     elif hasattr(policy.actor, "latent_pi"):
         modules = [*policy.actor.latent_pi, policy.actor.mu, torch.nn.Tanh()]
     else:

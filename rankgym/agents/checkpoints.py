@@ -1,6 +1,7 @@
 """Scoring an agent on dev as it trains, keeping its best checkpoint, and saving as it goes."""
 
 import copy
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from tqdm import tqdm
 from rankgym.agents.folder import Trained
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.evaluation.episodes import dev_scores
-from rankgym.storage import atomic_write
+from rankgym.storage import write_bytes
 
 PROGRESS = "unfinished.pt"
 _CHECKPOINTS = 12
@@ -62,8 +63,8 @@ class KeepBest(BaseCallback):
                 "best": self.best,
             }
             state |= {"parameters": self.model.get_parameters(), "samples": self.num_timesteps}
-            with atomic_write(self.file) as file:
-                torch.save(state, file)
+            torch.save(state, content := io.BytesIO())  # On a file it hides a full disk's error.
+            write_bytes(self.file, content.getvalue())
 
     def _on_training_end(self) -> None:
         self.model.policy.load_state_dict(self.best["weights"])
@@ -72,8 +73,8 @@ class KeepBest(BaseCallback):
         self.agent.curve = pd.DataFrame(self.curve)
 
 
-def read_progress(file: Path, identity: str) -> dict[str, Any] | None:
-    """What an unfinished run of this very training left in `file`, if that exists."""
+def read_progress(file: Path, identity: str, force: bool) -> dict[str, Any] | None:
+    """What an unfinished run of this very training left in `file`. `force` ignores any other's."""
     if not file.exists():
         return None
     try:
@@ -81,6 +82,8 @@ def read_progress(file: Path, identity: str) -> dict[str, Any] | None:
     except (pickle.UnpicklingError, RuntimeError, EOFError):
         saved = None
     if not isinstance(saved, dict) or saved.get("identity") != identity:
+        if force:
+            return None
         raise FileExistsError(
             f"{file} is from another training, with other data, settings or seed; run that one "
             "again to finish it, choose another folder, or pass --force to replace it"

@@ -25,6 +25,7 @@ class FlatAgent(Trained):
 
     def act(self, situation: Situation, memory: np.ndarray, deterministic: bool) -> Decision:
         """What its model answers to the `situation`; a draw from it unless `deterministic`."""
+        situation = self.checked(situation, memory)
         learned, options = self.learned, Options(**self.params["options"])
         features = self._encoding.encode(situation, options.pacing)
         features = np.clip(

@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from rankgym.agents.models import model_file
 from rankgym.policies.controller import Controller
 from rankgym.policies.files import write_controller
-from rankgym.storage import atomic_write
+from rankgym.storage import write_bytes
 
 SETTINGS, MODEL, CURVE = AGENT_FILES = "agent.npz", "model.zip", "curve.csv"
 
@@ -27,10 +28,8 @@ class Trained(Controller):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the agent into the folder `path`, for `rankgym.load_agent`."""
         folder = Path(path)
-        with atomic_write(folder / MODEL) as file:
-            self.model.save(file)
-        with atomic_write(folder / CURVE) as file:
-            self.curve.to_csv(file, index=False)
+        write_bytes(folder / MODEL, model_file(self.model, self.params["algo"]))
+        write_bytes(folder / CURVE, self.curve.to_csv(index=False).encode())
         write_controller(folder / SETTINGS, Controller.stored(self))
 
 

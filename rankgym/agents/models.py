@@ -24,7 +24,6 @@ import torch
 from gymnasium.spaces import Box
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from rankgym.checks import check_choice
 from rankgym.recipes import ALGORITHMS
 
 _PICKLE, _CLASS = ":serialized:", re.compile(r"<class '([^']+)'>")
@@ -40,19 +39,43 @@ _DAMAGE = (
 )
 
 
+def model_file(model: BaseAlgorithm, algo: str) -> bytes:
+    """The `model`'s file. Raises ValueError unless `read_model` gives back its actions."""
+    model.save(file := io.BytesIO())
+    problem = f"this {type(model).__name__} could not be loaded again without unpickling"
+    try:
+        loaded = read_model(file, algo)
+    except ValueError as error:
+        raise ValueError(f"{problem}: {error}") from error
+    shape: Any = model.observation_space.shape
+    probes = np.random.default_rng(0).normal(size=(16, *shape))
+    mine, theirs = (each.predict(probes, deterministic=True)[0] for each in (model, loaded))
+    if not np.allclose(mine, theirs, atol=1e-4):
+        raise ValueError(f"{problem}: its policy does not act as Stable-Baselines3's MlpPolicy")
+    return file.getvalue()
+
+
 def read_model(file: Path | BinaryIO, algo: str) -> BaseAlgorithm:
     """The model, ready to predict. Its schedules and its optimiser's state are not restored."""
-    check_choice("algo", algo, ALGORITHMS)
     try:
         with zipfile.ZipFile(file) as archive:
             data = json.loads(archive.read("data"))
             weights = torch.load(io.BytesIO(archive.read("policy.pth")), "cpu", weights_only=True)
         with torch.random.fork_rng(devices=[]):  # New layers draw their first weights.
-            model = _blank_model(getattr(sb3, algo.upper()), data)
+            model = _blank_model(_algorithm(algo, weights), data)
         model.policy.load_state_dict(weights)
     except (pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, *_DAMAGE) as error:
-        raise ValueError(f"{file} is damaged, or holds more than settings and weights") from error
+        name = file if isinstance(file, Path) else "its file"
+        raise ValueError(f"{name} is damaged, or holds more than settings and weights") from error
     return model
+
+
+def _algorithm(algo: str, weights: dict[str, Any]) -> Any:
+    """SB3's class of this name; for any other algorithm, the one that has such a policy."""
+    if algo in (*ALGORITHMS, "ddpg"):
+        return getattr(sb3, algo.upper())
+    parts = {name.partition(".")[0] for name in weights}
+    return sb3.TD3 if "actor_target" in parts else sb3.SAC if "actor" in parts else sb3.PPO
 
 
 def _blank_model(algorithm: Any, data: dict[str, Any]) -> BaseAlgorithm:

@@ -12,6 +12,7 @@ from rankgym.checks import check_count
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.unwrap import unwrap
 from rankgym.features.constraints import LARGEST_FEATURE
+from rankgym.policies.models import check_saw_raw_observations
 from rankgym.practice.classroom import Classroom
 
 
@@ -26,7 +27,12 @@ class SeatsVecEnv(VecEnv):
         super().__init__(sum(seats), features, gym.spaces.Box(-1, 1, (1,), np.float32))
 
     def reset(self) -> np.ndarray:
-        return np.concatenate([room.reset() for room in self.classrooms])
+        if any(self._options):
+            raise ValueError("these sub-envs share their episodes, so they take no reset options")
+        seeds = [seed for seed in self._seeds if seed is not None]
+        self._reset_seeds()
+        self.reset_infos = [{} for _ in range(self.num_envs)]
+        return np.concatenate([room.reset(seeds[0] if seeds else None) for room in self.classrooms])
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = np.split(actions, self._firsts)
@@ -34,8 +40,11 @@ class SeatsVecEnv(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         rooms = zip(self.classrooms, self._actions, strict=True)
         results = [room.step(actions) for room, actions in rooms]
-        features, rewards, ended = map(np.concatenate, zip(*results, strict=True))
-        return features, rewards.astype(np.float32), ended, [{} for _ in range(self.num_envs)]
+        features, rewards, ended, last = map(np.concatenate, zip(*results, strict=True))
+        infos: list[dict[str, Any]] = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
+        for seat, final in zip(np.flatnonzero(ended).tolist(), last, strict=True):
+            infos[seat]["terminal_observation"] = final
+        return features, rewards.astype(np.float32), ended, infos
 
     def close(self) -> None:
         pass
@@ -44,7 +53,9 @@ class SeatsVecEnv(VecEnv):
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise AttributeError(f"there are no separate envs to set {attr_name} on")
+        if len(set(self._get_indices(indices))) != self.num_envs:
+            raise ValueError("the envs share their attributes, so set them on all at once")
+        setattr(self, attr_name, value)
 
     def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
         raise AttributeError(f"there are no separate envs to call {method_name} on")
@@ -85,6 +96,13 @@ class SharedVecEnv(SeatsVecEnv):
 
     def as_agent(self, model: Any) -> Agent:
         """A `model` that was trained here, as a policy for the plain task and for any other."""
+        if model.observation_space != self.observation_space:
+            raise ValueError(
+                f"this model was trained on observations in {model.observation_space}, but these "
+                f"are in {self.observation_space}; of the wrappers, only VecNormalize carries over"
+            )
+        if model.get_vec_normalize_env() is None:
+            check_saw_raw_observations(model)
         record = {
             "algo": type(model).__name__.lower(),
             "options": {"action": self.player.params["action"]},

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import io
 import json
 import os
 import re
@@ -23,7 +22,7 @@ from rankgym.agents.agent import Agent
 from rankgym.agents.checkpoints import PROGRESS, KeepBest, read_progress
 from rankgym.agents.flat_agent import FlatAgent
 from rankgym.agents.folder import AGENT_FILES, Trained, holds_agent
-from rankgym.agents.models import read_model
+from rankgym.agents.models import model_file
 from rankgym.agents.seats import SharedVecEnv
 from rankgym.checks import check_count, check_known
 from rankgym.envs.sb3 import RankingVecEnv
@@ -58,7 +57,7 @@ def train(
         algo: "ppo", "a2c", "sac" or "td3".
         seed: For the network and the episodes.
         out: A folder to save it in. After a kill, the same call carries on from there.
-        force: Replace an agent in that folder, or any other file.
+        force: Replace an agent in that folder, or any other file. It still carries on.
         steps: Env steps in all. By default fewer where each holds many constraints.
         action: "prices", the default; or "scores", for a network that gives the ranking itself.
         plain: Train on the raw env, with no learning aids.
@@ -73,7 +72,7 @@ def train(
         task, source = _task_and_source(task, keywords)
         file = None if out is None else Path(out, PROGRESS)
         identity = re.sub(" at 0x[0-9a-f]+", "", repr((task.digest, recipe, seed, __version__)))
-        saved = read_progress(file, identity) if file and not force else None
+        saved = read_progress(file, identity, force) if file else None
         # Sub-env i is seeded seed + i, so neighbouring seeds would share most of their episodes.
         own_seed = int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1)
         agent, members = (_plain_agent if plain else _shared_agent)(task, recipe, own_seed)
@@ -153,8 +152,7 @@ def new_model(envs: Any, recipe: Recipe, seed: int) -> Any:
         "MlpPolicy", envs, seed=seed, device="cpu", **settings
     )
     if "policy_kwargs" in recipe.hyperparameters:  # Find out now if it could not be loaded again.
-        model.save(saved := io.BytesIO())
-        read_model(saved, recipe.algo)
+        model_file(model, recipe.algo)
     return model
 
 

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from rankgym.compiled import record
 from rankgym.controllers.network import NetworkController
 from rankgym.policies.actions import RANKINGS, as_action
 from rankgym.practice.credit import write_losses
 from rankgym.practice.drift import with_drift
 from rankgym.progress import progress
+from rankgym.situations.situation import Situation
 from rankgym.tasks.task import Task
 from rankgym.world.dynamics import Dynamics
 from rankgym.world.episodes import Episode, distinct_episodes, draw_episodes
@@ -52,7 +54,7 @@ class Classroom:
             drift = task.temporal and task.periods("train") < _FEW_PERIODS
         if drift and not task.problem.calendar:
             task = with_drift(task, episodes, self.rng)
-        self.task = task
+        self.task, self.seed = task, seed
         self.player, problem = player.changed(problem=task.problem), task.problem
         curves, self.by_item = player.pacer.curves, player.pacer.by_item
         self.members = np.arange(problem.n_items if self.by_item else problem.n_constraints)
@@ -71,9 +73,11 @@ class Classroom:
             np.zeros((count, place.stop - place.start)) for place in self.player.memory_places
         ]
 
-    def reset(self) -> np.ndarray:
+    def reset(self, seed: int | None = None) -> np.ndarray:
         """Begin at random steps, as the oracle stood. In lockstep, a batch would hold one phase."""
         world = self.dynamics.world
+        if seed is not None:
+            self.rng = np.random.default_rng([self.seed, seed])
         self._deal(np.arange(len(world.steps)))
         world.steps[:] = self.rng.integers(world.ends[:, 0])
         for env, steps in enumerate(world.steps if len(world.supply) else ()):
@@ -82,8 +86,8 @@ class Classroom:
         observe(world)
         return self._look()
 
-    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each seat's next features, its reward, and whether its episode has ended."""
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each seat's next features, its reward, and whether it ended; then those seats' last."""
         world, count = self.dynamics.world, len(self.hindsight)
         chosen = np.zeros(self.view.features.shape[:2])
         chosen[:, self.members] = actions.reshape(count, -1)
@@ -97,11 +101,20 @@ class Classroom:
         ended = world.over.copy()
         foreseen = self._foreseen_losses() * ~ended[:, None]
         losses, self.foreseen = losses + foreseen - self.foreseen, foreseen
+        last = np.empty((0, self.view.features.shape[2]), np.float32)
         if len(envs := np.flatnonzero(ended)):
+            last = self._last_features(envs)
             losses[envs] += self._closing_losses(envs)
             self._deal(envs)
         rewards = self._by_seat(-_REWARD_SCALE * losses / self.scales)
-        return self._look(), rewards, ended.repeat(len(self.members))
+        return self._look(), rewards, ended.repeat(len(self.members)), last
+
+    def _last_features(self, envs: np.ndarray) -> np.ndarray:
+        world = self.dynamics.world
+        parts = (getattr(world.situation, name) for name in Situation._fields)
+        ended = record(Situation(*(each[envs % len(each)] for each in parts)))
+        view = self.player.pacer.look(world.rules, ended, self.memories[0][envs])
+        return view.features[:, self.members].reshape(-1, view.features.shape[2])
 
     def _foreseen_losses(self) -> np.ndarray:
         """What catching up with the oracle will cost, if the curve is straight from here on.

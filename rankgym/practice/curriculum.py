@@ -22,11 +22,11 @@ class _EvenClassroom(Classroom):
 
     steps, mean_square = 0, 0.0
 
-    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        features, rewards, ended = super().step(actions)
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
+        features, rewards, *ends = super().step(actions)
         self.steps = min(self.steps + 1, _REMEMBERED_STEPS)
         self.mean_square += (np.mean(rewards**2) - self.mean_square) / self.steps
-        return features, rewards * _USUAL_REWARD / (self.mean_square**0.5 + _SMALLEST_SIZE), ended
+        return features, rewards * _USUAL_REWARD / (self.mean_square**0.5 + _SMALLEST_SIZE), *ends
 
 
 def generated_classroom(index: int) -> Classroom:

@@ -121,8 +121,8 @@ def test_training_works_under_clicks_and_in_seasons(changes):
     assert play(agent, env)[1] == pytest.approx(table["objective"][0])
 
 
-@pytest.mark.parametrize("plain", [False, True])
-def test_a_killed_training_carries_on_from_its_last_checkpoint(plain, monkeypatch):
+@pytest.mark.parametrize(("plain", "force"), [(False, False), (True, False), (False, True)])
+def test_a_killed_training_carries_on_from_its_last_checkpoint(plain, force, monkeypatch):
     from rankgym.agents import checkpoints
 
     given = {"steps": 12_288, "out": "run", "plain": plain, "hyperparameters": {"n_steps": 8}}
@@ -139,7 +139,7 @@ def test_a_killed_training_carries_on_from_its_last_checkpoint(plain, monkeypatc
         rankgym.train(small_env(), **given)
     with pytest.raises(FileExistsError, match="another training"):
         rankgym.train(small_env(), seed=1, **given)
-    resumed = rankgym.train(small_env(), **given)
+    resumed = rankgym.train(small_env(), force=force, **given)
     assert len(calls) == 1 + len(whole.curve)
     pd.testing.assert_frame_equal(resumed.curve[:7], whole.curve[:7])
     assert list(resumed.curve["steps"]) == list(whole.curve["steps"])
