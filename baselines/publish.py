@@ -10,16 +10,21 @@ from pathlib import Path
 
 import pandas as pd
 
-from rankgym.benchmark.published import write_published
-from rankgym.benchmark.store import Store
-from rankgym.benchmark.suites import SUITES, read_suite
+from rankgym.evaluation.benchmark.published import write_published
+from rankgym.evaluation.benchmark.store import Store
+from rankgym.evaluation.benchmark.suites import SUITES, read_suite
 from rankgym.evaluation.intervals import Scores
-from rankgym.report.figures import regret_figure, save_figure
-from rankgym.report.leaderboard import interval_text, leaderboard, number_text, paired
-from rankgym.report.score import REFERENCE, scores
-from rankgym.report.sources import Results, read_results
-from rankgym.report.styles import policy_styles
-from rankgym.tables import as_text
+from rankgym.evaluation.report.figures import policy_styles, regret_figure, save_figure
+from rankgym.evaluation.report.leaderboard import (
+    REFERENCE,
+    interval_text,
+    leaderboard,
+    number_text,
+    paired,
+    scores,
+)
+from rankgym.evaluation.report.sources import Results, read_results
+from rankgym.evaluation.table_files import as_text
 from rankgym.tasks.settings import read_toml
 
 HERE = Path(__file__).parent

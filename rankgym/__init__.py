@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rankgym.agents import load_agent, train
     from rankgym.envs.single import RankingConstraintEnv
     from rankgym.envs.vector import RankingConstraintVectorEnv
-    from rankgym.evaluation import evaluate
+    from rankgym.evaluation.scoring import evaluate
     from rankgym.live import LiveRanker, load_controller
 
 __version__ = "0.2.0"
@@ -34,7 +34,7 @@ _HOMES = {
     "LiveRanker": "live",
     "RankingConstraintEnv": "envs.single",
     "RankingConstraintVectorEnv": "envs.vector",
-    "evaluate": "evaluation",
+    "evaluate": "evaluation.scoring",
     "load_agent": "agents",
     "load_controller": "live",
     "train": "agents",

@@ -18,7 +18,7 @@ class NamedTask:
     where it lists them. A task with no `boost` gives its targets among its `keywords`.
     """
 
-    module: str  # in `rankgym.datasets`; its `load` returns a Dataset
+    module: str  # in `datasets.real` if it is `downloaded`, else in `datasets.simulated`
     summary: str
     size: str  # steps x items
     groups: Groups | None = None  # None: the data set's own

@@ -8,18 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rankgym.calendars import Calendar
-from rankgym.checks import ReadOnlyArrays, check_array, check_count, read_only
-from rankgym.compiled import fixed_to, kernel_input, record
-from rankgym.limits import check_limit
-from rankgym.situations.flat import FlatEncoding
-from rankgym.situations.guarded import checked_tables
-from rankgym.situations.layout import Layout
-from rankgym.situations.named import DictEncoding
-from rankgym.situations.situation import Situation
+from rankgym._core.calendars import Calendar
+from rankgym._core.checks import ReadOnlyArrays, check_array, check_count, check_limit, read_only
+from rankgym._core.jit import fixed_to, kernel_input, record
+from rankgym.observations import DictEncoding, FlatEncoding
+from rankgym.situation import Layout, Situation, checked_tables
 from rankgym.solvers.lists import group_table
+from rankgym.solvers.objective import ProblemSpec, find_tilts, hinge, measure_each
 from rankgym.solvers.ranking import best_rankings, rank_one
-from rankgym.solvers.rules import Rules, find_tilts, measure_each
 
 Observation = np.ndarray | Mapping[str, np.ndarray]
 
@@ -111,11 +107,11 @@ class Problem(ReadOnlyArrays):
         return len(self.targets)
 
     @cached_property
-    def rules(self) -> Rules:
+    def spec(self) -> ProblemSpec:
         """The problem as the compiled solvers take it."""
         shares = np.zeros(self.n_constraints) if self.shares is None else self.shares
         return record(
-            Rules(
+            ProblemSpec(
                 utility_weights=self.utility_weights,
                 exposure_weights=self.exposure_weights,
                 depth=int(np.count_nonzero(self.utility_weights + self.exposure_weights)),
@@ -151,7 +147,7 @@ class Problem(ReadOnlyArrays):
     @cached_property
     def flat(self) -> FlatEncoding:
         """Its flat observation. `flat.places` has each part's slice."""
-        return FlatEncoding(self.layout, self.rules)
+        return FlatEncoding(self.layout, self.spec)
 
     @cached_property
     def named(self) -> DictEncoding:
@@ -174,14 +170,14 @@ class Problem(ReadOnlyArrays):
         prices = kernel_input(prices)
         if (relevance.shape, prices.shape, groups.ndim) == self._one_request:
             ranking = np.empty(self.n_items, np.int64)
-            self._rank_one(self.rules, relevance, groups, weights, prices, ranking)
+            self._rank_one(self.spec, relevance, groups, weights, prices, ranking)
             return ranking
         requests = _rows(relevance, self.n_items, "relevance")
         prices = _rows(prices, self.n_constraints, "prices")
         if len(prices) not in (1, len(requests)):
             raise ValueError(f"got {len(prices)} rows of prices for {len(requests)} requests")
         rankings = np.empty(requests.shape, np.int64)
-        best_rankings(self.rules, requests, _batched(groups), _batched(weights), prices, rankings)
+        best_rankings(self.spec, requests, _batched(groups), _batched(weights), prices, rankings)
         return rankings if relevance.ndim == 2 else rankings[0]
 
     def measure(
@@ -201,7 +197,7 @@ class Problem(ReadOnlyArrays):
         utility, exposure = np.empty(len(requests)), np.empty((len(requests), self.n_constraints))
         rankings = kernel_input(rankings, np.int64)
         groups, weights = _batched(groups), _batched(weights)
-        measure_each(self.rules, requests, groups, weights, rankings, utility, exposure)
+        measure_each(self.spec, requests, groups, weights, rankings, utility, exposure)
         return (utility, exposure) if relevance.ndim == 2 else (utility[0], exposure[0])
 
     def _candidates(self, given: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -221,7 +217,7 @@ class Problem(ReadOnlyArrays):
     @cached_property
     def _rank_one(self) -> Callable[..., None]:
         floats, tables = np.empty(1), (np.empty((1, 1), np.int32), np.empty((1, 1)))
-        return fixed_to(rank_one, self.rules, floats, *tables, floats, np.empty(1, np.int64))
+        return fixed_to(rank_one, self.spec, floats, *tables, floats, np.empty(1, np.int64))
 
     @cached_property
     def _one_request(self) -> tuple[tuple[int], tuple[int], int]:
@@ -240,7 +236,7 @@ class Problem(ReadOnlyArrays):
         if self.season:
             return np.asarray(utility)
         targets = self.targets if targets is None else np.asarray(targets)
-        return np.asarray(utility) - np.maximum(targets - np.asarray(exposure), 0.0) @ self.cost
+        return np.asarray(utility) - hinge(self.cost, targets, np.asarray(exposure)).sum(axis=-1)
 
     def unpack(self, observation: Observation) -> Situation:
         """The situation that an `observation` shows: flat or a dict, one or a batch."""

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rankgym.checks import check_choice, check_count
+from rankgym._core.checks import check_choice, check_count
 
 ALGORITHMS = ("ppo", "sac", "td3", "a2c")
 
 # A sample is one constraint's step, or one item's. The sizes are for about a minute on one core.
 _SAMPLES = {"ppo": 2_500_000, "a2c": 2_500_000, "sac": 250_000, "td3": 250_000}
-_SEATS = {"ppo": 512, "a2c": 512, "sac": 64, "td3": 64}
+_NUM_ENVS = {"ppo": 512, "a2c": 512, "sac": 64, "td3": 64}
 _OFF_POLICY = {
     "learning_rate": 1e-3,
     "learning_starts": 2_000,
@@ -62,7 +62,7 @@ class Recipe:
 
     @property
     def num_envs(self) -> int:
-        return _SEATS[self.algo] // (8 if self.plain else 1)
+        return _NUM_ENVS[self.algo] // (8 if self.plain else 1)
 
     @property
     def action_form(self) -> str:

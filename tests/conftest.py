@@ -32,7 +32,7 @@ def isolated(tmp_path, monkeypatch, refusing_url):
     monkeypatch.setenv("RANKGYM_DATA", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     for module in ("kuairec", "tv_audience", "lastfm", "movielens"):
-        source = import_module(f"rankgym.datasets.{module}")
+        source = import_module(f"rankgym.datasets.real.{module}")
         closed = type(source.ARCHIVE)(source.ARCHIVE.name, refusing_url, "0" * 64)
         monkeypatch.setattr(source, "ARCHIVE", closed)
 

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from rankgym import RankingConstraintEnv, controllers, evaluate
-from rankgym.evaluation.episodes import seeded_episodes
 from rankgym.evaluation.intervals import Scores, margin
-from rankgym.evaluation.twins import twin_table
+from rankgym.evaluation.scoring import replicate_table, seeded_episodes
 
 POLICIES = ("unconstrained", "fixed-price", "myopic", "stationary", "lookahead")
 COLUMNS = ["objective", "utility", "violation", "regret"]
@@ -48,8 +47,10 @@ def coverage(horizon, shape, test_sets, names=POLICIES, true_episodes=3000):
         env, regrets = fresh_env(shape[0]), {}
         for name in reversed(names):
             table = evaluate(policies[name], env, count, seed).assign(seed=0)
-            twins = twin_table(policies[name], env, seeded_episodes(env, count, seed), seed)
-            scores = {column: Scores.of(table.join(twins), column) for column in COLUMNS}
+            replicates = replicate_table(
+                policies[name], env, seeded_episodes(env, count, seed), seed
+            )
+            scores = {column: Scores.of(table.join(replicates), column) for column in COLUMNS}
             row = {c: abs(s.mean - truth[name][c]) <= margin(s) for c, s in scores.items()}
             regrets[name] = scores["regret"]
             if name != (last := names[-1]):

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from rankgym.calendars import PERIODS, Calendar
+from rankgym._core.calendars import PERIODS, Calendar
 
 
 @pytest.mark.parametrize("period", PERIODS)

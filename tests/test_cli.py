@@ -7,7 +7,7 @@ import pytest
 from helpers import ONLINE, splits
 
 import rankgym
-from rankgym import extras
+from rankgym._core import checks
 from rankgym.catalog import TASKS, env_id
 from rankgym.tasks.build import build_task
 
@@ -111,7 +111,7 @@ def test_bad_input_gives_one_line_and_a_failing_status(cli, arguments, cause):
 
 
 def test_without_the_rl_extra_the_error_gives_the_install_command(cli, monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda module: None)
+    monkeypatch.setattr(checks, "find_spec", lambda module: None)
     monkeypatch.delitem(sys.modules, "rankgym.agents", raising=False)
     monkeypatch.delitem(vars(rankgym), "agents", raising=False)
     assert 'pip install ".[rl]"' in cli("train")[2]

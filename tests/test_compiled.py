@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 import rankgym
-from rankgym.compiled import record
+from rankgym._core.jit import record
 
 PROGRAM = """
 import numpy as np
-from rankgym.solvers.rules import dot
+from rankgym.solvers.objective import dot
 for kind in {kinds}:
     assert dot(np.array([1, 2], kind), np.array([3, 4], kind)) == 11
 {then}
@@ -90,7 +90,7 @@ class Frozen(type(numba.config)):
         raise AssertionError(name)
 
 numba.config.__class__ = Frozen
-import rankgym.solvers.simplex
+import rankgym.solvers.column_generation
 """
     run("cache")
     assert run("cache", then=then) == ("1", False)
@@ -140,11 +140,11 @@ def test_kernels_see_each_kind_of_field_of_a_record_and_of_its_copy():
 def test_after_compiling_ahead_other_tasks_need_no_further_kernel():
     program = """
 import gymnasium as gym, rankgym
-from rankgym import kernel_cache
+from rankgym._core.jit import disk_cache
 from rankgym.cli import rankgym as command
 
 command.main(["compile"], standalone_mode=False)
-kernel_cache._KernelFiles.load_overload = lambda kernel, *_: print("needs", kernel.name)
+disk_cache._KernelFiles.load_overload = lambda kernel, *_: print("needs", kernel.name)
 for name in ("EarlyLate", "Retention"):
     env = gym.make(f"RankConstraint-{name}-v0", split="test")
     env.reset()
@@ -156,8 +156,8 @@ for name in ("EarlyLate", "Retention"):
     assert done.stdout.startswith("The compiled solvers are in ") and "needs" not in done.stdout
 
 
-KERNEL = "from rankgym.compiled import *\n{}\n@compiled\ndef size():\n    return {}\n"
-HELPER = "from rankgym.compiled import *\n@{}\ndef helper(x={{}}):\n    return x\n"
+KERNEL = "from rankgym._core.jit import *\n{}\n@compiled\ndef size():\n    return {}\n"
+HELPER = "from rankgym._core.jit import *\n@{}\ndef helper(x={{}}):\n    return x\n"
 
 
 @pytest.mark.parametrize(

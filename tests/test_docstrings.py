@@ -11,8 +11,8 @@ import pytest
 
 import rankgym
 from rankgym import controllers
+from rankgym.envs.options import OPTIONS
 from rankgym.tasks.settings import KEYWORDS
-from rankgym.world.options import OPTIONS
 
 DOCS = Path(__file__).parents[1] / "docs"
 REFERENCE = [

@@ -10,24 +10,19 @@ import rankgym
 PACKAGE = Path(rankgym.__file__).parent
 # From the bottom up. Modules that are not listed may sit anywhere that makes no cycle.
 LAYERS = [
+    "_core",
     "solvers",
-    "situations",
+    "situation",
+    "observations",
     "problem",
     "datasets",
     "tasks",
-    "features",
-    "world",
     "envs",
-    "policies",
     "controllers",
     "live",
     "evaluation",
-    "practice",
     "agents",
-    "finding",
-    "collecting",
-    "benchmark",
-    "report",
+    "benchmarks",
     "cli",
 ]
 
@@ -55,12 +50,16 @@ def imports_of(path):
 IMPORTS = {module: imports_of(path) for module, path in FILES.items()}
 
 
-def part_of(module):
-    return module.partition(".")[0]
-
-
 def test_no_module_is_in_a_cycle():
     assert len(list(TopologicalSorter(IMPORTS).static_order())) == len(FILES)
+
+
+def part_of(module):
+    """Training scores its agents, and is itself run by benchmarks."""
+    above = "benchmark", "report", "finding", "collecting"
+    if module.startswith(tuple(f"evaluation.{name}" for name in above)):
+        return "benchmarks"
+    return module.partition(".")[0]
 
 
 def test_each_part_uses_only_those_below_it():

@@ -8,9 +8,9 @@ import pytest
 from helpers import splits
 
 import rankgym
-from rankgym.benchmark.store import Store, episode_rows
-from rankgym.outputs import Outputs
-from rankgym.tables import write_table
+from rankgym._core.files import Outputs
+from rankgym.evaluation.benchmark.store import Store, episode_rows
+from rankgym.evaluation.table_files import write_table
 
 TASK = "--data scores.csv --groups a,b --boost 1.3"
 EVALUATE = f"evaluate {TASK} -p myopic --episodes 2"

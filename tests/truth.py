@@ -55,7 +55,7 @@ def solver_input(problem, contexts):
     starts, layout = np.arange(0, contexts.size + 1, contexts.shape[1]), problem.layout
     scores, no_kinds = contexts.ravel(), np.empty(0, np.int32)
     lists = Lists(starts[:-1], starts[1:], scores, no_kinds, layout.groups, layout.weights)
-    return problem.rules, lists, problem.rules.amounts, problem.rules.cost
+    return problem.spec, lists, problem.spec.amounts, problem.spec.cost
 
 
 def cases(items, constraints, steps=(1, 1)):

@@ -2,8 +2,10 @@
 
 import copy
 import inspect
+import io
 import json
 import os
+import pickle
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,29 +13,32 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import stable_baselines3 as sb3
 import torch
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.utils import LinearSchedule
 from tqdm import tqdm
 
 from rankgym import __version__
-from rankgym.agents.agent import Agent
-from rankgym.agents.checkpoints import PROGRESS, KeepBest, read_progress
-from rankgym.agents.flat_agent import FlatAgent
-from rankgym.agents.folder import AGENT_FILES, Trained, holds_agent
+from rankgym._core.checks import check_count, check_known
+from rankgym._core.files import ADVICE, Outputs, sole_use, write_bytes
+from rankgym.agents.agent import AGENT_FILES, Agent, FlatAgent, Trained, holds_agent
 from rankgym.agents.models import model_file
-from rankgym.agents.seats import SharedVecEnv
-from rankgym.checks import check_count, check_known
+from rankgym.agents.vec_env import SharedVecEnv
+from rankgym.controllers.files import Stored, names_of
 from rankgym.envs.sb3 import RankingVecEnv
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.envs.unwrap import unwrap
-from rankgym.outputs import ADVICE, Outputs, sole_use
-from rankgym.policies.files import Stored, kind_of
+from rankgym.envs.vector import unwrap
+from rankgym.evaluation.scoring import dev_scores
 from rankgym.recipes import Recipe
 from rankgym.tasks.build import build_task
 from rankgym.tasks.settings import anchor_paths, expand
 from rankgym.tasks.task import Task
+
+PROGRESS = "unfinished.pt"
+_CHECKPOINTS = 12
 
 
 def train(
@@ -133,7 +138,7 @@ def _plain_agent(task: Task, recipe: Recipe, seed: int) -> tuple[Trained, int]:
     params |= {"has_unavailable": problem.has_unavailable}
     unscaled = {"mean": 0.0, "spread": 1.0, "clip": np.inf}
     learned = unscaled | {"centre": problem.cost / 2, "ceiling": problem.cost}
-    agent = FlatAgent(Stored(kind_of(FlatAgent), problem, params, learned, {}))
+    agent = FlatAgent(Stored(names_of(FlatAgent), problem, params, learned, {}))
     agent.model = new_model(RankingVecEnv(task, recipe.num_envs, **options), recipe, seed)
     return agent, 1
 
@@ -173,3 +178,74 @@ def _as_json(keywords: dict[str, Any] | None) -> dict[str, Any] | None:
         return json.loads(json.dumps(keywords))
     except TypeError:
         return None
+
+
+class KeepBest(BaseCallback):
+    """Stops at the budget of env `steps`, each of which is `members` of SB3's."""
+
+    def __init__(
+        self, agent: Trained, dev: RankingConstraintEnv, steps: int, members: int, bar: tqdm
+    ) -> None:
+        super().__init__()
+        self.agent, self.dev, self.steps, self.members, self.bar = agent, dev, steps, members, bar
+        self.curve: list[dict[str, float]] = []
+        self.best: dict[str, Any] = {}
+        self.file: Path | None = None
+        self.identity = ""
+
+    def save_to(self, file: Path, identity: str, saved: dict[str, Any] | None) -> None:
+        """Write each checkpoint to `file`, carrying on from what was `saved` there."""
+        self.file, self.identity = file, identity
+        if saved:
+            model, self.curve, self.best = self.agent.model, saved["curve"], saved["best"]
+            model.set_parameters(saved["parameters"])
+            model.num_timesteps = saved["samples"]
+            self.bar.update(model.num_timesteps // self.members)
+
+    def _on_step(self) -> bool:
+        done, stride = self.num_timesteps // self.members, self.model.n_envs // self.members
+        self.bar.update(stride)
+        last = done + stride > self.steps
+        if last or done >= len(self.curve) * self.steps / _CHECKPOINTS:
+            self._checkpoint(done)
+        return not last
+
+    def _checkpoint(self, done: int) -> None:
+        scores = dev_scores(self.agent, self.dev)
+        if all(scores["objective"] > point["objective"] for point in self.curve):
+            self.best = {"weights": copy.deepcopy(self.model.policy.state_dict()), "steps": done}
+            self.bar.set_postfix_str(f"best dev regret {scores['regret']:.3g}")
+        self.curve.append({"steps": done, **{name: float(each) for name, each in scores.items()}})
+        if self.file:
+            state: dict[str, Any] = {
+                "identity": self.identity,
+                "curve": self.curve,
+                "best": self.best,
+            }
+            state |= {"parameters": self.model.get_parameters(), "samples": self.num_timesteps}
+            torch.save(state, content := io.BytesIO())  # On a file it hides a full disk's error.
+            write_bytes(self.file, content.getvalue())
+
+    def _on_training_end(self) -> None:
+        self.model.policy.load_state_dict(self.best["weights"])
+        done = self.num_timesteps // self.members
+        self.agent.params |= {"steps": done, "best_at": self.best["steps"]}
+        self.agent.curve = pd.DataFrame(self.curve)
+
+
+def read_progress(file: Path, identity: str, force: bool) -> dict[str, Any] | None:
+    """What an unfinished run of this very training left in `file`. `force` ignores any other's."""
+    if not file.exists():
+        return None
+    try:
+        saved = torch.load(file, "cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError):
+        saved = None
+    if not isinstance(saved, dict) or saved.get("identity") != identity:
+        if force:
+            return None
+        raise FileExistsError(
+            f"{file} is from another training, with other data, settings or seed; run that one "
+            "again to finish it, choose another folder, or pass --force to replace it"
+        )
+    return saved

@@ -9,11 +9,9 @@ import click
 
 from rankgym import __version__
 from rankgym.cli.benchmark import benchmark, report
-from rankgym.cli.compile import compile_ahead
-from rankgym.cli.data import fetch, inspect, tasks
+from rankgym.cli.data import compile_ahead, fetch, inspect, tasks
 from rankgym.cli.evaluate import evaluate
-from rankgym.cli.learning import collect, pretrain
-from rankgym.cli.train import train
+from rankgym.cli.learning import collect, pretrain, train
 
 
 @click.group(

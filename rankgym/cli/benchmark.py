@@ -7,13 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rankgym.benchmark.suites import SUITES
-from rankgym.cli.files import FOLDER, force_option, task_files
-from rankgym.cli.task_options import assignments, task_keywords, task_options
+from rankgym.cli.options import (
+    FOLDER,
+    assignments,
+    force_option,
+    task_files,
+    task_keywords,
+    task_options,
+)
+from rankgym.evaluation.benchmark.suites import SUITES
 
 if TYPE_CHECKING:
-    from rankgym.benchmark.experiment import Job
-    from rankgym.outputs import Outputs
+    from rankgym._core.files import Outputs
+    from rankgym.evaluation.benchmark.experiment import Job
 
 
 @click.command(options_metavar="[OPTIONS] [EXPERIMENT.toml] or")
@@ -42,12 +48,12 @@ def benchmark(
     **options: Any,
 ) -> None:
     """Run a suite, an experiment file, or the quick default on TASK. The same command resumes."""
-    from rankgym.benchmark.published import check_planned
-    from rankgym.benchmark.runner import run_benchmark
-    from rankgym.benchmark.store import Store, episode_rows
-    from rankgym.outputs import Outputs, sole_use
-    from rankgym.report.files import is_from_a_report, report_files
-    from rankgym.tables import write_table
+    from rankgym._core.files import Outputs, sole_use
+    from rankgym.evaluation.benchmark.published import check_planned
+    from rankgym.evaluation.benchmark.runner import run_benchmark
+    from rankgym.evaluation.benchmark.store import Store, episode_rows
+    from rankgym.evaluation.report.files import is_from_a_report, report_files
+    from rankgym.evaluation.table_files import write_table
 
     keywords = task_keywords(options, default={})
     if suite or policy or params or only:
@@ -88,7 +94,7 @@ def _plan_entry(
     keywords: dict[str, Any],
 ) -> tuple[list["Job"], str, bool]:
     """The jobs, their folder's name, and whether the published runs stand beside them."""
-    from rankgym.benchmark.experiment import suite_experiment
+    from rankgym.evaluation.benchmark.experiment import suite_experiment
 
     if not (suite and policy):
         raise ValueError("--suite and --policy go together, and --param and --only need both")
@@ -102,7 +108,11 @@ def _plan_entry(
 
 def _plan_experiment(keywords: dict[str, Any]) -> tuple[list["Job"], str, bool]:
     """As `_plan_entry`, for an experiment file or the quick default."""
-    from rankgym.benchmark.experiment import default_experiment, is_experiment, read_experiment
+    from rankgym.evaluation.benchmark.experiment import (
+        default_experiment,
+        is_experiment,
+        read_experiment,
+    )
     from rankgym.tasks.settings import read_toml
 
     if is_experiment(path := Path(keywords.get("task", ""))):
@@ -124,8 +134,8 @@ def _plan_experiment(keywords: dict[str, Any]) -> tuple[list["Job"], str, bool]:
 @force_option
 def report(sources: tuple[Path, ...], published: bool, out: Path | None, force: bool) -> None:
     """Write the HTML report for SOURCES: benchmark folders, or tables from evaluate."""
-    from rankgym.outputs import Outputs
-    from rankgym.report.files import is_from_a_report
+    from rankgym._core.files import Outputs
+    from rankgym.evaluation.report.files import is_from_a_report
 
     paths = list(sources) if sources or published else [Path("runs", "benchmark")]
     out = out or (paths[0] if len(paths) == 1 and paths[0].is_dir() else Path("runs", "report"))
@@ -133,11 +143,10 @@ def report(sources: tuple[Path, ...], published: bool, out: Path | None, force: 
 
 
 def _report(sources: list[Path], published: bool, out: Path, outputs: "Outputs") -> None:
-    from rankgym.report.leaderboard import interval_text, readable
-    from rankgym.report.page import write_report
-    from rankgym.report.score import REFERENCE
-    from rankgym.report.sources import read_results
-    from rankgym.tables import as_text
+    from rankgym.evaluation.report.leaderboard import REFERENCE, interval_text, readable
+    from rankgym.evaluation.report.page import write_report
+    from rankgym.evaluation.report.sources import read_results
+    from rankgym.evaluation.table_files import as_text
 
     results = read_results(sources, published)
     board, scores = write_report(results, out, outputs)

@@ -1,4 +1,4 @@
-"""The commands about tasks and their data."""
+"""The commands that prepare for a run: listing, fetching and inspecting tasks, and compiling."""
 
 import math
 from pathlib import Path
@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rankgym.catalog import TASKS, env_id
-from rankgym.cli.files import FILE, PLOT, TABLE, claim, force_option, task_files
-from rankgym.cli.task_options import task_keywords, task_options
+from rankgym.cli.options import (
+    FILE,
+    PLOT,
+    TABLE,
+    claim,
+    force_option,
+    task_files,
+    task_keywords,
+    task_options,
+)
 
 if TYPE_CHECKING:
     from rankgym.tasks.task import Task
@@ -34,7 +42,7 @@ def tasks() -> None:
 @click.option("--data", metavar="PATH", help="A local archive to prepare in place of the download.")
 def fetch(names: tuple[str, ...], data: str | None) -> None:
     """Download and prepare real data ahead of time: all of it by default."""
-    from rankgym.datasets.download import data_folder
+    from rankgym.datasets.downloads import data_folder
     from rankgym.tasks.build import build_task
 
     if data and len(names) != 1:
@@ -52,9 +60,9 @@ def fetch(names: tuple[str, ...], data: str | None) -> None:
 @force_option
 def inspect(split: str, plot: Path | None, out: Path | None, force: bool, **options: Any) -> None:
     """Show what was read, and what the targets ask for."""
-    from rankgym.checks import listing
+    from rankgym._core.checks import listing
     from rankgym.evaluation.inspection import inspect_targets, utility_by_target_size
-    from rankgym.tables import as_text, write_table
+    from rankgym.evaluation.table_files import as_text, write_table
     from rankgym.tasks.build import build_task
 
     keywords = task_keywords(options)
@@ -89,7 +97,7 @@ def inspect(split: str, plot: Path | None, out: Path | None, force: bool, **opti
         with outputs.replacing(out) as draft:
             write_table(groups, draft)
     if plot:
-        from rankgym.report.figures import save_figure, target_size_figure
+        from rankgym.evaluation.report.figures import save_figure, target_size_figure
 
         title = f"{task.name}, {split} split"
         with outputs.replacing(plot) as draft:
@@ -97,8 +105,8 @@ def inspect(split: str, plot: Path | None, out: Path | None, force: bool, **opti
 
 
 def introduce(task: "Task") -> None:
-    from rankgym.datasets import kuairec
-    from rankgym.solvers.natural import ideal_dcgs
+    from rankgym.datasets.real import kuairec
+    from rankgym.solvers.response import ideal_dcgs
 
     problem, m = task.problem, task.problem.n_constraints
     count = task.periods if task.temporal else lambda split: len(task.requests[split])
@@ -121,14 +129,14 @@ def introduce(task: "Task") -> None:
     for note in task.notes:
         click.echo(f"  {note}")
     if task.name == "KuaiRec" and task.splits["test"].shape == kuairec.FULL_TEST_SHAPE:
-        ours = ideal_dcgs(problem.rules, task.lists("test")).mean()
+        ours = ideal_dcgs(problem.spec, task.lists("test")).mean()
         theirs = kuairec.AUTHORS_BEST_UTILITY
         click.echo(f"  mean unconstrained test utility: {ours:.6f}; the authors list {theirs}")
 
 
 def _dates(task: "Task") -> str:
     """The days that each split spans, if its requests have times."""
-    from rankgym.calendars import Calendar, as_moment
+    from rankgym._core.calendars import Calendar, as_moment
 
     calendar, spans = task.problem.calendar or Calendar("day"), []
     for split, requests in task.requests.items():
@@ -138,3 +146,18 @@ def _dates(task: "Task") -> str:
             )
             spans.append(f"{split} " + " to ".join(f"{moment:%Y-%m-%d}" for moment in ends))
     return f"{', '.join(spans)}; timezone {calendar.timezone}" if spans else ""
+
+
+@click.command("compile")
+def compile_ahead() -> None:
+    """Compile the solvers now, so that no later run waits for that.
+
+    For an image or a cluster, set NUMBA_CACHE_DIR to a folder that those runs will see too. The
+    code is for this kind of processor, unless NUMBA_CPU_NAME=generic is set both now and then.
+    """
+    from rankgym._core.jit.disk_cache import check_writable
+    from rankgym.evaluation.warm_up import warm_up
+
+    folder = check_writable()
+    warm_up()
+    click.echo(f"The compiled solvers are in {folder}")

@@ -6,8 +6,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rankgym.cli.data import SPLIT, introduce
-from rankgym.cli.files import CONTROLLER, FILE, PLOT, TABLE, claim, force_option, task_files
-from rankgym.cli.task_options import assignments, task_keywords, task_options
+from rankgym.cli.options import (
+    CONTROLLER,
+    FILE,
+    PLOT,
+    TABLE,
+    assignments,
+    claim,
+    force_option,
+    task_files,
+    task_keywords,
+    task_options,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,14 +77,14 @@ def evaluate(
 ) -> None:
     """Score policies against the oracle on TASK: a name or a .toml file.  [default: KuaiRecSim]"""
 
-    from rankgym.checks import check_known
+    from rankgym._core.checks import check_known
     from rankgym.envs.single import RankingConstraintEnv
     from rankgym.evaluation.comparison import choose_on_dev, compare, deployable
+    from rankgym.evaluation.finding import find_policy
+    from rankgym.evaluation.intervals import share_text
     from rankgym.evaluation.policies import default_policies, settings_of
-    from rankgym.evaluation.summary import share_text
-    from rankgym.finding import find_policy
+    from rankgym.evaluation.table_files import write_table
     from rankgym.live.ranker import check_can_go_live
-    from rankgym.tables import write_table
 
     chosen = [name.strip() for listed in names for name in listed.split(",")]
     found = {name: find_policy(name, Path()) for name in (*chosen, *agents)}
@@ -106,9 +116,12 @@ def evaluate(
             with outputs.replacing(path) as draft:
                 write_table(table, draft)
     if plot:
-        from rankgym.report.episode_figure import Course, episode_figure
-        from rankgym.report.figures import save_figure
-        from rankgym.report.styles import policy_styles
+        from rankgym.evaluation.report.figures import (
+            Course,
+            episode_figure,
+            policy_styles,
+            save_figure,
+        )
 
         styles = policy_styles(comparison.episodes)
         course = Course(comparison.ends, "clicks" if env.problem.clicks else "exposure")
@@ -132,8 +145,8 @@ def evaluate(
 
 
 def _show(table: "pd.DataFrame", env: "RankingConstraintEnv") -> None:
-    from rankgym.evaluation.summary import summarise
-    from rankgym.tables import as_text
+    from rankgym.evaluation.intervals import summarise
+    from rankgym.evaluation.table_files import as_text
 
     introduce(env.task)
     split, count = env.options.split, table["contexts"][table["episode"] >= 0].nunique()

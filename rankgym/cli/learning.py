@@ -1,12 +1,66 @@
-"""The commands that make data and networks to learn from."""
+"""The commands that train, and that record episodes to learn from."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rankgym.cli.files import CONTROLLER, FILE, claim, force_option
-from rankgym.cli.task_options import assignments, task_keywords, task_options
+from rankgym.cli.options import (
+    CONTROLLER,
+    FILE,
+    FOLDER,
+    assignments,
+    claim,
+    force_option,
+    task_keywords,
+    task_options,
+)
+from rankgym.recipes import ALGORITHMS
+
+
+@click.command()
+@task_options
+@click.option("--algo", type=click.Choice(ALGORITHMS), default="ppo")
+@click.option("--action", type=click.Choice(["prices", "scores"]), help="[default: prices]")
+@click.option("--steps", type=click.IntRange(1), help="[default: by algorithm]")
+@click.option("--plain", is_flag=True, help="Train on the raw env, with no learning aids.")
+@click.option(
+    "--param", "params", multiple=True, metavar="KEY=VALUE", help="An SB3 hyperparameter."
+)
+@click.option("--seed", type=click.IntRange(0), default=0)
+@click.option("--out", "-o", type=FOLDER, help="[default: runs/ALGO]")
+@force_option
+def train(
+    algo: str,
+    action: str | None,
+    steps: int | None,
+    plain: bool,
+    params: tuple[str, ...],
+    seed: int,
+    out: Path | None,
+    force: bool,
+    **options: Any,
+) -> None:
+    """Train an RL agent on TASK, and save its best checkpoint on dev."""
+    from rankgym import agents
+
+    out = out or Path("runs", algo)
+    agent = agents.train(
+        algo=algo,
+        seed=seed,
+        out=out,
+        force=force,
+        steps=steps,
+        action=action,
+        plain=plain,
+        hyperparameters=assignments(params),
+        **task_keywords(options),
+    )
+    regret = agent.curve["regret"].min()
+    click.echo(
+        f"Kept step {agent.params['best_at']:,}, with dev regret {regret:.4g}.\n"
+        f"Score it with: rankgym evaluate --agent {out}"
+    )
 
 
 @click.command()
@@ -37,7 +91,7 @@ def collect(
     **options: Any,
 ) -> None:
     """Write a policy's episodes on TASK as a Minari data set."""
-    from rankgym.collecting import collect_dataset
+    from rankgym.evaluation.collecting import collect_dataset
 
     keywords = (
         task_keywords(options) | {"split": split, "action": action} | assignments(env_options)
@@ -59,12 +113,12 @@ def collect(
 @force_option
 def pretrain(out: Path, problems: int, samples: int, seed: int, force: bool) -> None:
     """Train the network of the controller `pretrained` again, on generated problems."""
-    from rankgym.extras import require
+    from rankgym._core.checks import require
 
     require("stable_baselines3", "rl")
+    from rankgym._core.files import atomic_write
     from rankgym.agents import pretraining
     from rankgym.controllers.pretrained import write_layers
-    from rankgym.storage import atomic_write
 
     outputs = claim([], force, (out, CONTROLLER))
     layers = pretraining.pretrain(problems, samples, seed)

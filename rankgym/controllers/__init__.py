@@ -5,8 +5,11 @@ from typing import Any
 
 import gymnasium as gym
 
-from rankgym.checks import check_known
+from rankgym._core.checks import check_known
+from rankgym.controllers.base import Controller
 from rankgym.controllers.cost_aware import CostAware
+from rankgym.controllers.decisions import Lottery, Prices, Ranked
+from rankgym.controllers.files import NAMES
 from rankgym.controllers.fixed_price import FixedPrice
 from rankgym.controllers.logged import Logged
 from rankgym.controllers.lookahead import Lookahead
@@ -16,11 +19,9 @@ from rankgym.controllers.predictive import Predictive
 from rankgym.controllers.pretrained import Pretrained
 from rankgym.controllers.proportional import Proportional
 from rankgym.controllers.stationary import Stationary
+from rankgym.controllers.tuning import log_grid, tune, uses_settings
 from rankgym.controllers.unconstrained import Unconstrained
-from rankgym.policies.controller import Controller
-from rankgym.policies.protocol import Lottery, Prices, Ranked
-from rankgym.policies.tuning import log_grid, tune
-from rankgym.situations.situation import Situation
+from rankgym.situation import Situation
 
 __all__ = [
     "REGISTRY",
@@ -33,6 +34,7 @@ __all__ = [
     "make",
     "register",
     "tune",
+    "uses_settings",
 ]
 
 Factory = Callable[..., Any]
@@ -52,6 +54,9 @@ REGISTRY: dict[str, Factory] = {
 }
 
 
+NAMES.update({factory: name for name, factory in REGISTRY.items()})
+
+
 def register(name: str, factory: Factory) -> None:
     """Add a controller of your own, for `make`, the commands and `rankgym.load_controller`.
 
@@ -63,6 +68,8 @@ def register(name: str, factory: Factory) -> None:
     if taken_by.startswith("rankgym."):
         raise ValueError(f"{name!r} is a built-in controller; choose another name")
     REGISTRY[name] = factory
+    if isinstance(factory, type):
+        NAMES.setdefault(factory, name)
 
 
 def make(name: str, env: gym.Env | gym.vector.VectorEnv, **params: Any) -> Any:

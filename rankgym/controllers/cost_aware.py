@@ -1,24 +1,37 @@
-"""`cost-aware`: `predictive` with B forecasts, from one plan for B sequences and their hinges."""
+"""The paper's cost-aware controller: `predictive` with B forecasts, and prices λ_b for each.
+
+    show the best ranking at the mean of λ_1 ... λ_B
+    g_b = τ - s - F_b(t)
+    λ_b = clip(λ_b + step(g_b), 0, φ)
+
+It draws B sequences of training requests, and finds the one plan that maximises their mean
+objective, hinges included. F_b(t) is what that plan gathers on sequence b after step t.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from rankgym.checks import check_count
-from rankgym.controllers.predictive import Predictive, count_slots, net_by_slot, to_come
-from rankgym.limits import check_limit
-from rankgym.policies.controller import Params
-from rankgym.progress import progress
-from rankgym.solvers.lists import select
+from rankgym._core.checks import check_count, check_limit
+from rankgym._core.jit import unlocked
+from rankgym.controllers.ascent import PriceAscent, optimizer_of, project, step_along
+from rankgym.controllers.decisions import Prices
+from rankgym.controllers.forecasts import (
+    Forecasting,
+    Forecasts,
+    exposure_to_come,
+    forecasts_from_draws,
+)
+from rankgym.controllers.tuning import Params, uses_settings
+from rankgym.situation import Situation, share_done
+from rankgym.solvers.objective import ProblemSpec
 from rankgym.tasks.task import Task
 
-# The plan's certified gap, as a share of its utility: looser past so many forecasts x constraints.
-_GAP, _GAP_IF_LARGE, _LARGE = 1e-6, 1e-3, 100
+STATE = PriceAscent.state
 _COUNTS, _COUNTS_IF_LONG = (5, 20, 50), (20, 50)
-_JOINT_CELLS = 3_000_000  # requests x constraints
 
 
-class CostAware(Predictive):
+class CostAware(Forecasting):
     """Plans for several sequences of training requests at once, and keeps prices for each.
 
     Args:
@@ -29,20 +42,22 @@ class CostAware(Predictive):
         forecasts: How many sequences to draw. Tuned on dev, up to 50, if left out.
     """
 
-    defaults = {**Predictive.defaults, "forecasts": None}
+    defaults = {**Forecasting.defaults, "forecasts": None}
+
+    @uses_settings("start", "forecasts")
+    def learn(self, task: Task) -> dict[str, Any]:
+        return super().learn(task) | forecasts_from_draws(task, self.params["forecasts"], self.rng)
+
+    def decide(self, situation: Situation, memory: np.ndarray) -> Prices:
+        situation = self.checked(situation, memory)
+        prices = np.empty(situation.targets.shape)
+        _step_prices(self.problem.spec, self.settings, self.forecasts, situation, memory, prices)
+        return Prices(prices)
 
     @property
     def plan_gap(self) -> float:
         """No plan has a mean objective higher than this one's by more."""
-        return float(self.learned.get("plan_gap", 0.0))
-
-    def check_params(self) -> None:
-        super().check_params()
-        count = self.params["forecasts"]
-        count = min(_COUNTS) if count is None else count
-        check_count("forecasts", count)
-        size = count * max(self.problem.horizon, self.problem.n_constraints)
-        check_limit("cells", size, "forecasts x steps, or x constraints")
+        return float(self.learned["plan_gap"])
 
     def candidates(self, task: Task) -> list[Params]:
         """Every step with every count, since the best step shrinks as the forecasts grow."""
@@ -52,62 +67,37 @@ class CostAware(Predictive):
         steps = super().candidates(task)
         return [step | {"forecasts": count} for count in counts for step in steps]
 
-    def check_learned(self) -> None:
-        super().check_learned()
-        if not isinstance(self.learned.get("plan_gap", 0.0), float):
-            raise ValueError("plan_gap must be a number")
+    def check_params(self) -> None:
+        super().check_params()
+        if (count := self.params["forecasts"]) is not None:
+            check_count("forecasts", count)
+        size = (count or min(_COUNTS)) * max(self.problem.horizon, self.problem.n_constraints)
+        check_limit("cells", size, "forecasts x steps, or x constraints")
 
-    def learn(self, task: Task) -> dict[str, Any]:
-        self._gap = 0.0
-        return super().learn(task) | {"plan_gap": float(self._gap)}
 
-    def forecasts(self, task: Task) -> np.ndarray:
-        count = self.params["forecasts"]
-        if task.temporal and task.periods("train") == 1:
-            return super().forecasts(task)  # Every sequence is the one training period.
-        if task.problem.calendar:  # Periods of unequal length cannot be mixed step by step.
-            return to_come(self._for_drawn_periods(task, count))
-        return to_come(self._for_drawn_requests(task, count))
-
-    def _for_drawn_periods(self, task: Task, count: int) -> np.ndarray:
-        """Periods share no requests, so the best joint plan is each period's own."""
-        drawn = self.rng.integers(task.periods("train"), size=count).tolist()
-        starts, exposure, gaps = task.period_starts("train"), {}, {}
-        for period in progress(set(drawn), "planning", "period"):
-            rows = slice(starts[period], starts[period + 1])
-            plan = task.plan("train", rows)
-            exposure[period] = net_by_slot(task, plan, rows, count_slots(task, count))
-            gaps[period] = plan.gap
-        self._gap = float(np.mean([gaps[period] for period in drawn]))
-        return np.array([exposure[period] for period in drawn])
-
-    def _for_drawn_requests(self, task: Task, count: int) -> np.ndarray:
-        # HiGHS and SciPy's optimisers are slow to import.
-        from rankgym.solvers.scenarios import plan_scenarios
-
-        problem, pooled, n_slots = self.problem, task.train_plan, count_slots(task, count)
-        shape = count, problem.horizon
-        if task.temporal:  # Each step is that same step of any training period.
-            periods = self.rng.integers(task.periods("train"), size=shape)
-            rows = periods * problem.horizon + np.arange(problem.horizon)
-        else:
-            rows = self.rng.integers(len(task.requests["train"]), size=shape)
-        drawn, sequences = np.unique(rows, return_inverse=True)
-        slots = np.arange(problem.horizon) * n_slots // problem.horizon
-        if len(drawn) * problem.n_constraints > _JOINT_CELLS:
-            # The sequences follow the train plan, with no bound on the loss.
-            self._gap = float("inf")
-            return np.array([pooled.of(each).outcome(slots, n_slots)[1] for each in rows])
-        lists = select(task.lists("train"), drawn)
-        case = problem.rules, lists, sequences, problem.rules.amounts, problem.rules.cost
-        if count * problem.n_constraints <= _LARGE:
-            plan = plan_scenarios(*case, _GAP, pooled.prices)
-            (_, exposure), self._gap = plan.outcome(), plan.gap
-        else:
-            from rankgym.solvers.softened import plan_softly
-
-            _, exposure, self._gap = plan_softly(
-                *case, _GAP_IF_LARGE, pooled.prices, task.price_unit
-            )
-        firsts = np.searchsorted(slots, np.arange(n_slots))
-        return np.array([np.add.reduceat(exposure[each], firsts) for each in sequences])
+@unlocked
+def _step_prices(
+    spec: ProblemSpec,
+    settings: np.ndarray,
+    forecasts: Forecasts,
+    situation: Situation,
+    memory: np.ndarray,
+    prices: np.ndarray,
+) -> None:
+    for row in range(len(prices)):
+        t, done = situation.step[row], share_done(spec, situation, row, 0.0)
+        optimizer = optimizer_of(settings, row, t)
+        states = memory[row].view(STATE).reshape(-1, prices.shape[1])  # (B, m)
+        for j in range(prices.shape[1]):
+            target, cost, total = situation.targets[row, j], situation.cost[row, j], 0.0
+            for b in range(len(states)):
+                state = states[b, j]
+                if t > state.updated_at:
+                    to_come = exposure_to_come(forecasts, b, j, target, done)
+                    gradient = target - situation.exposure[row, j] - to_come
+                    state.price = project(
+                        state.price + step_along(gradient, optimizer, state), cost
+                    )
+                state.updated_at = t
+                total += state.price
+            prices[row, j] = min(total / len(states), cost)

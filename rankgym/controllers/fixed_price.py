@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.checks import check_array
-from rankgym.policies.controller import Controller
-from rankgym.policies.protocol import Prices
-from rankgym.situations.situation import Situation
+from rankgym._core.checks import check_array
+from rankgym.controllers.base import Controller
+from rankgym.controllers.decisions import Prices
+from rankgym.controllers.tuning import uses_settings
+from rankgym.situation import Situation
 from rankgym.solvers.response import respond
 from rankgym.tasks.task import Task
 
@@ -30,6 +31,7 @@ class FixedPrice(Controller):
 
     remembers = False
 
+    @uses_settings()
     def learn(self, task: Task) -> dict[str, np.ndarray]:
         return {"prices": clearing(task).prices}
 
@@ -87,7 +89,7 @@ def _period_exposure(task: Task, prices: np.ndarray) -> np.ndarray:
     count, periods = len(task.requests["train"]), task.length_in_periods("train")
     n_bins = min(count, _MOST_CELLS // len(prices))
     bins = np.arange(count) % n_bins
-    _, exposure = respond(task.problem.rules, task.lists("train"), prices, bins)
+    _, exposure = respond(task.problem.spec, task.lists("train"), prices, bins)
     # Differences between neighbours leave out the cycles that every period shares.
     squares = (np.diff(exposure, axis=0) ** 2).sum(axis=0) / 2
     # The mean is itself an estimate, from so many periods.

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from rankgym.limits import check_limit
-from rankgym.policies.hindsight import Hindsight
-from rankgym.policies.rollout import play
-from rankgym.situations.situation import Situation
+from rankgym._core.checks import check_limit
+from rankgym.controllers.base import Hindsight
+from rankgym.controllers.rollout import play
+from rankgym.envs.aids import Aids
+from rankgym.envs.episodes import Episode
+from rankgym.envs.optimum import Played
+from rankgym.envs.options import EnvOptions
+from rankgym.envs.stepping import play_positions
+from rankgym.situation import Situation
 from rankgym.tasks.task import Task
-from rankgym.world.dynamics import Dynamics
-from rankgym.world.episodes import Episode
-from rankgym.world.optimum import Played
-from rankgym.world.options import Options
-from rankgym.world.stepping import play_positions
 
 _NOT_SHOWN = -1
 
@@ -26,12 +26,12 @@ class Logged(Hindsight):
         return logged_positions(task)
 
     def results(
-        self, task: Task, options: Options, episodes: Sequence[Episode], traced: int
+        self, task: Task, options: EnvOptions, episodes: Sequence[Episode], traced: int
     ) -> list[Played]:
         by_split = self.learned if task is self.env.task else logged_positions(task)
 
-        def step(dynamics: Dynamics) -> None:
-            world = dynamics.world
+        def step(aids: Aids) -> None:
+            dynamics, world = aids.dynamics, aids.dynamics.world
             rows = world.rows[np.arange(len(world.steps)), world.steps - world.over]
             dynamics.play(play_positions, by_split[options.split][rows])
 
@@ -41,7 +41,7 @@ class Logged(Hindsight):
         row = self.env.dynamics.world.rows[0, self.running_step(situation)]
         positions = self.learned[self.env.options.split][row]
         ranking = np.argsort(np.where(positions < 0, len(positions), positions), kind="stable")
-        shown = ranking[situation.relevance[0, ranking] > -np.inf][: self.problem.rules.depth]
+        shown = ranking[situation.relevance[0, ranking] > -np.inf][: self.problem.spec.depth]
         if (positions[shown] != np.arange(len(shown))).any():
             raise ValueError(
                 "the log leaves a position of this request empty, which a ranking cannot; "
@@ -71,7 +71,7 @@ def logged_positions(task: Task) -> dict[str, np.ndarray]:
     first = _first_position(positions)
     _check_positions(task, positions - first)
     return {
-        split: np.where(each - first < problem.rules.depth, each - first, _NOT_SHOWN).astype(
+        split: np.where(each - first < problem.spec.depth, each - first, _NOT_SHOWN).astype(
             np.int32
         )
         for split, each in logged.items()
@@ -94,7 +94,7 @@ def _first_position(positions: np.ndarray) -> int:
 
 
 def _check_positions(task: Task, positions: np.ndarray) -> None:
-    n, depth = task.problem.n_items, task.problem.rules.depth
+    n, depth = task.problem.n_items, task.problem.spec.depth
     if (tied := (np.diff(np.sort(positions)) == 0).any(axis=1)).any():
         raise ValueError(f"{tied.sum():,} contexts log two items at one position")
     unweighted = positions[(positions >= n) & (positions < (task.cutoff or np.inf))]

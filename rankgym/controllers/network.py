@@ -5,18 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from rankgym.checks import check_array, check_choice
-from rankgym.features.curves import Curves, checked_curves, learn_curves
-from rankgym.features.pacer import Pacer, View
-from rankgym.policies.adapters import ADAPTER_SETTINGS
-from rankgym.policies.controller import Controller, Params
-from rankgym.policies.fitting import fit
-from rankgym.policies.matching import difference
-from rankgym.policies.protocol import Decision, Prices, Ranked
-from rankgym.situations.situation import Situation
+from rankgym._core.checks import check_array, check_choice
+from rankgym.controllers.adapters import ADAPTER_SETTINGS
+from rankgym.controllers.base import Controller, Params, difference
+from rankgym.controllers.decisions import Decision, Prices, Ranked
+from rankgym.controllers.files import NAMES
+from rankgym.controllers.tuning import fit, uses_settings
+from rankgym.envs.curves import Curves, checked_curves, learn_curves
+from rankgym.envs.features import Pacer, View
+from rankgym.envs.options import EnvOptions
+from rankgym.situation import Situation
 from rankgym.solvers.sorting import sort_rows
 from rankgym.tasks.task import Task
-from rankgym.world.options import Options
 
 ACTIVATIONS: dict[str, Any] = {
     "Tanh": np.tanh,
@@ -49,6 +49,7 @@ class NetworkController(Controller):
     def check_params(self) -> None:
         check_choice("action", self.params.get("action", "prices"), ("prices", "scores"))
 
+    @uses_settings()
     def learn(self, task: Task) -> dict[str, Any]:
         return {"layers": []} | self.learned | learn_curves(task)._asdict()
 
@@ -78,7 +79,7 @@ class NetworkController(Controller):
         kept = {name: value for name, value in self.params.items() if name not in ADAPTER_SETTINGS}
         own = self.defaults_for(env, {}) | {name: kept[name] for name in self.defaults}
         blank = self.changed(problem=env.problem, params=own)
-        fitted = fit(blank, env.task, Options(action="ranking"), 0)
+        fitted = fit(blank, env.task, EnvOptions(action="ranking"), 0)
         return fitted.changed(params=kept | fitted.params)
 
     @cached_property
@@ -113,7 +114,7 @@ class NetworkController(Controller):
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Decision:
         situation = self.checked(situation, memory)
-        view = self.pacer.look(self.problem.rules, situation, memory)
+        view = self.pacer.look(self.problem.spec, situation, memory)
         count, members, size = view.features.shape
         actions = self.answer(view.features.reshape(-1, size)).reshape(count, members)
         return self.decision_for(situation, memory, view, actions)
@@ -122,5 +123,8 @@ class NetworkController(Controller):
         self, situation: Situation, memory: np.ndarray, view: View, actions: np.ndarray
     ) -> Prices | Ranked:
         """What the network's `actions` on this `view` of the `situation` stand for."""
-        prices, keys = self.pacer.apply(self.problem.rules, situation, memory, view, actions)
+        prices, keys = self.pacer.apply(self.problem.spec, situation, memory, view, actions)
         return Prices(prices) if keys is None else Ranked(sort_rows(keys), prices)
+
+
+NAMES[NetworkController] = "network"

@@ -5,18 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.policies.hindsight import Hindsight
-from rankgym.policies.protocol import Lottery
-from rankgym.progress import progress
-from rankgym.situations.situation import Situation
+from rankgym._core.progress import progress
+from rankgym.controllers.base import Hindsight
+from rankgym.controllers.decisions import Lottery
+from rankgym.envs.episodes import Episode
+from rankgym.envs.optimum import Played, optimum, plans_for
+from rankgym.envs.options import EnvOptions, Goals
+from rankgym.situation import Situation
 from rankgym.solvers.lists import request_at
-from rankgym.solvers.members import put_best_first, write_members
+from rankgym.solvers.lotteries import put_best_first, write_members
 from rankgym.solvers.plan import Plan
 from rankgym.tasks.task import Task
-from rankgym.world.episodes import Episode
-from rankgym.world.goals import Goals
-from rankgym.world.optimum import Played, optimum, plans_for
-from rankgym.world.options import Options
 
 
 class _Course(NamedTuple):
@@ -26,9 +25,7 @@ class _Course(NamedTuple):
     period: int
     plan: Plan
     places: np.ndarray  # (T,), each step's request in the plan
-    due: (
-        np.ndarray
-    )  # (T, m), the exposure to have after each step, for the rest to meet the targets
+    due: np.ndarray  # (T, m), the exposure after each step from which the plan meets the targets
 
 
 class Oracle(Hindsight):
@@ -37,21 +34,23 @@ class Oracle(Hindsight):
     _course: _Course | None = None
 
     def results(
-        self, task: Task, options: Options, episodes: Sequence[Episode], traced: int
+        self, task: Task, options: EnvOptions, episodes: Sequence[Episode], traced: int
     ) -> list[Played]:
         listed = progress(list(enumerate(episodes)), "the oracle", "episode")
         return [optimum(task, options.split, each, index < traced) for index, each in listed]
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Lottery:
         self.running_step(situation)
-        rules, step = self.problem.rules, situation.step[0]
+        spec, step = self.problem.spec, situation.step[0]
         _, _, plan, places, due = self._follow(int(situation.period[0]))
         prices, probabilities = plan.lottery(places[step])
         rankings = np.empty((len(prices), self.problem.n_items), np.int64)
         chances, need = np.empty(len(prices)), due[step] - situation.exposure[0]
         candidates = request_at(plan.lists, places[step], self.problem.n_items)
-        write_members(rules, candidates, prices, probabilities, rankings, chances)
-        put_best_first(rules, candidates, need, self.env.dynamics.world.cost[0], rankings, chances)
+        write_members(spec, candidates, prices, probabilities, rankings, chances)
+        put_best_first(
+            spec, candidates, need, self.env.dynamics.world.accounts.cost[0], rankings, chances
+        )
         # In a season, other groups than planned may have left.
         last = np.argsort(situation.relevance[0, rankings] == -np.inf, kind="stable")
         return Lottery(
@@ -59,16 +58,19 @@ class Oracle(Hindsight):
         )
 
     def _follow(self, period: int) -> _Course:
-        world, task, split = self.env.dynamics.world, self.env.task, self.env.options.split
+        task, split, accounts = (
+            self.env.task,
+            self.env.options.split,
+            self.env.dynamics.world.accounts,
+        )
         course, episode = self._course, self.env.dynamics.episodes[0]
         if course and course.episode is episode and course.period == period:
             return course
-        plan, places = plans_for(task, split, episode, Goals(world.amounts[0], world.cost[0]))[
-            period
-        ]
+        goals = Goals(accounts.amounts[0], accounts.cost[0])
+        plan, places = plans_for(task, split, episode, goals)[period]
         exposure = plan.outcome()[1][places]
         to_go = exposure.sum(axis=0) - exposure.cumsum(axis=0)
         targets = task.targets_for(split, episode.periods()[period])
-        targets += world.amounts[0] - task.problem.rules.amounts
+        targets += goals.amounts - task.problem.spec.amounts
         self._course = _Course(episode, period, plan, places, targets - to_go)
         return self._course

@@ -1,15 +1,35 @@
-"""`predictive`: move the prices along `targets - (exposure so far + the forecast to come)`."""
+"""The paper's predictive controller. With τ the targets, φ the costs and s the exposure so far:
+
+    show the best ranking at the prices λ
+    g = τ - s - F(t)
+    λ = clip(λ + step(g), 0, φ)
+
+F(t) forecasts the exposure to come after step t. It is what the best plan for the train split
+gathers over that part of a period. A request's step is taken when the next request comes.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from rankgym.controllers.ascent import PriceAscent
-from rankgym.solvers.plan import Plan
+from rankgym._core.jit import unlocked
+from rankgym.controllers.ascent import PriceAscent, optimizer_of, project, step_along
+from rankgym.controllers.decisions import Prices
+from rankgym.controllers.forecasts import (
+    Forecasting,
+    Forecasts,
+    exposure_to_come,
+    forecast_from_train,
+)
+from rankgym.controllers.tuning import uses_settings
+from rankgym.situation import Situation, share_done
+from rankgym.solvers.objective import ProblemSpec
 from rankgym.tasks.task import Task
 
-_CLOCK_SLOTS, _TABLE_CELLS = 96, 4_000_000
+STATE = PriceAscent.state
 
 
-class Predictive(PriceAscent):
+class Predictive(Forecasting):
     """Moves each price by the shortfall that the best plan for the train split forecasts.
 
     Args:
@@ -19,32 +39,34 @@ class Predictive(PriceAscent):
         start: A period's first prices: "zero", or "clearing" for those of the train split.
     """
 
-    has_forecast = True
+    @uses_settings("start")
+    def learn(self, task: Task) -> dict[str, Any]:
+        return super().learn(task) | forecast_from_train(task)
 
-    def forecasts(self, task: Task) -> np.ndarray:
-        n_slots = count_slots(task, 1) if task.temporal else 1
-        exposure = net_by_slot(task, task.train_plan, slice(None), n_slots)
-        return to_come(exposure[None] / task.length_in_periods("train"))
-
-
-def count_slots(task: Task, forecasts: int) -> int:
-    """A slot for each step, as far as memory allows. The clock cannot be that exact."""
-    problem = task.problem
-    finest = _CLOCK_SLOTS if problem.calendar else problem.horizon
-    return max(1, min(finest, _TABLE_CELLS // (forecasts * problem.n_constraints)))
+    def decide(self, situation: Situation, memory: np.ndarray) -> Prices:
+        situation = self.checked(situation, memory)
+        prices = np.empty(situation.targets.shape)
+        _step_prices(self.problem.spec, self.settings, self.forecasts, situation, memory, prices)
+        return Prices(prices)
 
 
-def net_by_slot(task: Task, plan: Plan, rows: np.ndarray | slice, n_slots: int) -> np.ndarray:
-    """The exposure `(n_slots, m)` of a `plan` for the train `rows`, less what targets grow by."""
-    slots = np.minimum(task.shares_done("train")[rows] * n_slots + 1e-9, n_slots - 1).astype(int)
-    _, exposure = plan.outcome(slots, n_slots)
-    if task.problem.shares is not None:
-        supply = np.bincount(slots, task.supply["train"][rows], n_slots)
-        exposure -= np.outer(supply, task.problem.shares)
-    return exposure
-
-
-def to_come(exposure: np.ndarray) -> np.ndarray:
-    """`(S + 1, B, m)`: what is left from each slot on, given B forecasts' `(S, m)` by slot."""
-    padded = np.pad(exposure, [(0, 0), (0, 1), (0, 0)]).swapaxes(0, 1)
-    return np.ascontiguousarray(padded[::-1].cumsum(axis=0)[::-1])
+@unlocked
+def _step_prices(
+    spec: ProblemSpec,
+    settings: np.ndarray,
+    forecasts: Forecasts,
+    situation: Situation,
+    memory: np.ndarray,
+    prices: np.ndarray,
+) -> None:
+    for row in range(len(prices)):
+        t, done = situation.step[row], share_done(spec, situation, row, 0.0)
+        optimizer, states = optimizer_of(settings, row, t), memory[row].view(STATE)
+        for j in range(len(states)):
+            state, target, cost = states[j], situation.targets[row, j], situation.cost[row, j]
+            if t > state.updated_at:
+                to_come = exposure_to_come(forecasts, 0, j, target, done)
+                gradient = target - situation.exposure[row, j] - to_come
+                state.price = project(state.price + step_along(gradient, optimizer, state), cost)
+            state.updated_at = t
+            prices[row, j] = min(state.price, cost)

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rankgym.controllers.network import Layers, NetworkController
+from rankgym.controllers.tuning import uses_settings
 from rankgym.tasks.task import Task
 
 WEIGHTS = Path(__file__).with_name("pretrained.npz")
@@ -17,6 +18,7 @@ class Pretrained(NetworkController):
 
     defaults = {}
 
+    @uses_settings()
     def learn(self, task: Task) -> dict[str, Any]:
         return super().learn(task) | {"layers": read_layers(WEIGHTS)}
 

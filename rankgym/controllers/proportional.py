@@ -4,15 +4,17 @@ Like the other controllers, it never offers more for a unit of exposure than mis
 would cost.
 """
 
+from functools import cached_property
+
 import numpy as np
 
-from rankgym.checks import check_number
-from rankgym.compiled import unlocked
-from rankgym.policies.controller import Params, TunedSideBySide
-from rankgym.policies.protocol import Ranked
-from rankgym.policies.tuning import log_grid
-from rankgym.situations.situation import Situation, candidates_of, share_done, write_lag
-from rankgym.solvers.rules import Rules, item_prices, utility_scale
+from rankgym._core.checks import check_number
+from rankgym._core.jit import unlocked
+from rankgym.controllers.base import Params, TunedSideBySide
+from rankgym.controllers.decisions import Ranked
+from rankgym.controllers.tuning import log_grid
+from rankgym.situation import Situation, candidates_of, lag, share_done
+from rankgym.solvers.objective import ProblemSpec, item_prices, utility_scale
 from rankgym.solvers.sorting import sort_descending
 from rankgym.tasks.task import Task
 
@@ -26,7 +28,7 @@ class Proportional(TunedSideBySide):
 
     defaults = {"gain": None}
     remembers = False
-    _settings_in_memory = 1
+    side_by_side = ("gain",)
 
     def check_params(self) -> None:
         check_number("gain", self.params["gain"])
@@ -34,31 +36,37 @@ class Proportional(TunedSideBySide):
     def candidates(self, task: Task) -> list[Params]:
         return [{"gain": gain} for gain in log_grid(1e-3 * task.gain_unit, 1e3 * task.gain_unit)]
 
-    def first_memory(self) -> np.ndarray:
+    @cached_property
+    def settings(self) -> np.ndarray:
         return np.array([self.params["gain"]], float)
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Ranked:
         situation = self.checked(situation, memory)
         rankings = np.empty(situation.relevance.shape, np.int64)
         bonuses = np.empty(situation.targets.shape)
-        _rank(self.problem.rules, situation, memory, bonuses, rankings)
+        _rank(self.problem.spec, situation, self.settings, bonuses, rankings)
         return Ranked(rankings, bonuses)
 
 
 @unlocked
 def _rank(
-    rules: Rules, situation: Situation, gains: np.ndarray, bonuses: np.ndarray, rankings: np.ndarray
+    spec: ProblemSpec,
+    situation: Situation,
+    gains: np.ndarray,
+    bonuses: np.ndarray,
+    rankings: np.ndarray,
 ) -> None:
     keys = np.empty(rankings.shape[1])
     for row in range(len(rankings)):
         candidates, bonus = candidates_of(situation, row), bonuses[row]
-        write_lag(rules, situation, row, share_done(rules, situation, row, 1.0), bonus)
+        gain, due = gains[min(row, len(gains) - 1)], share_done(spec, situation, row, 1.0)
         for j in range(len(bonus)):
-            bonus[j] = min(gains[row, 0] * max(bonus[j], 0.0), situation.cost[row, j])
-        scale = utility_scale(rules, candidates.relevance)
+            behind = max(lag(spec, situation, row, j, due), 0.0)
+            bonus[j] = min(gain * behind, situation.cost[row, j])
+        scale = utility_scale(spec, candidates.relevance)
         item_prices(candidates, bonus, keys)
         for slot in range(len(keys)):
             score = candidates.relevance[slot]
-            boost = keys[slot] * score if rules.impact else keys[slot]
+            boost = keys[slot] * score if spec.impact else keys[slot]
             keys[slot] = scale * score + boost if score > -np.inf else score
         sort_descending(keys, rankings[row])

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from rankgym.policies.controller import Controller, Params
-from rankgym.policies.protocol import Prices, Ranked
-from rankgym.situations.situation import Situation
+from rankgym.controllers.base import Controller, Params
+from rankgym.controllers.decisions import Prices, Ranked
+from rankgym.situation import Situation
 from rankgym.solvers.sorting import sort_rows
 
 

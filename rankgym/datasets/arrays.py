@@ -16,8 +16,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from rankgym.datasets.dataset import SPLITS
-from rankgym.limits import check_limit
+from rankgym._core.checks import check_limit
+from rankgym.datasets.requests import SPLITS
 
 DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, lzma.LZMAError, zlib.error)

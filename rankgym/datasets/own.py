@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rankgym.checks import existing_path, listing
+from rankgym._core.checks import check_limit, existing_path, listing
 from rankgym.datasets.arrays import holds_arrays, is_path, naming_errors, read_arrays
 from rankgym.datasets.combining import combine
-from rankgym.datasets.dataset import SPLITS, Dataset, array_requests
 from rankgym.datasets.reading import Part, Reading
-from rankgym.limits import check_limit
+from rankgym.datasets.requests import SPLITS, Dataset, array_requests
 
 
 def read_own(data: Any, **answers: Any) -> Dataset:

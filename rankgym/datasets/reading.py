@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rankgym.checks import check_choice, check_known
+from rankgym._core.checks import check_choice, check_known
 from rankgym.datasets.requests import Requests
 
 DIALECT = ("sep", "decimal", "encoding", "header", "sheet", "group_sep")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from rankgym.envs.scene import Scene, scene_of
+from rankgym.envs.state import World
 from rankgym.tasks.task import Task
-from rankgym.world.state import World
 
 _BAR_WIDTH = 20
 

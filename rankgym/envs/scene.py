@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rankgym.envs.state import World
 from rankgym.solvers.lists import request_at
 from rankgym.tasks.task import Task
-from rankgym.world.state import World
 
 _MOST_ROWS = 20
 
@@ -30,7 +30,7 @@ def scene_of(task: Task, split: str, world: World, env: int) -> Scene:
     relevance, groups, _ = request_at(world.estimate, row, problem.n_items)
     ranking = world.rankings[env] if done else np.argsort(-relevance, kind="stable")
     shown = (relevance > -np.inf) & np.append(_present_then(world, env), True)[groups].all(axis=1)
-    ranking = ranking[shown[ranking]][: problem.rules.depth]
+    ranking = ranking[shown[ranking]][: problem.spec.depth]
     grouped = groups[ranking, 0] >= 0
     clicked = situation.clicks[env, ranking] > 0 if problem.clicks else np.zeros(len(ranking), bool)
     # A long ranking shows its top, then the places of items that count or were clicked.
@@ -44,10 +44,10 @@ def scene_of(task: Task, split: str, world: World, env: int) -> Scene:
         names = ", ".join(problem.names[j] for j in groups[slot, :3] if j >= 0)
         return f"{place + 1}. {name}" + (f" [{names}]" if names else "")
 
-    gathered, targets = world.gathered[env, world.period[env]], situation.targets[env]
+    gathered, targets = world.accounts.exposure[env], situation.targets[env]
     progress = np.divide(gathered, targets, out=np.ones(len(targets)), where=targets != 0)
     behind = np.sort(np.argsort(np.where(targets < 0, -progress, progress))[:_MOST_ROWS])
-    left = ~world.present[env, behind]
+    left = ~world.accounts.present[env, behind]
     return Scene(
         title=_title(task, world, env),
         items=[label(place) for place in places],
@@ -68,9 +68,12 @@ def scene_of(task: Task, split: str, world: World, env: int) -> Scene:
 def _present_then(world: World, env: int) -> np.ndarray:
     """Who was present at the last step. Those who left at its end gathered something before."""
     just_closed = world.over[env] or (world.steps[env] and not world.situation.step[env])
-    if not just_closed:
-        return world.present[env]
-    return world.present[env] | (world.gathered[env, world.period[env] - 1 + world.over[env]] > 0)
+    present, period = world.accounts.present[env], world.accounts.period[env]
+    return (
+        present | (world.gathered[env, period - 1 + world.over[env]] > 0)
+        if just_closed
+        else present
+    )
 
 
 def _share_done(task: Task, elapsed: float) -> float:
@@ -87,5 +90,5 @@ def _title(task: Task, world: World, env: int) -> str:
         elapsed = world.situation.elapsed[env]
         title = f"Request {step}, {elapsed:.0%} into the {problem.calendar.period}"
     if problem.season:
-        title = f"Period {world.period[env] + 1} of {problem.season}. {title}"
+        title = f"Period {world.accounts.period[env] + 1} of {problem.season}. {title}"
     return title if world.steps[env] else f"{title} (by relevance)"

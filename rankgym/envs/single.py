@@ -1,30 +1,21 @@
 """The Gymnasium env."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rankgym.checks import check_choice
-from rankgym.compiled import fixed_to
-from rankgym.datasets.dataset import SPLITS
+from rankgym._core.checks import check_choice
+from rankgym.datasets.requests import SPLITS
+from rankgym.envs.aids import with_aids
+from rankgym.envs.dynamics import pick
+from rankgym.envs.episodes import Episode, EpisodeSampler
+from rankgym.envs.options import RENDER_MODES, Goals, configure, drawn_goals, read_goals
 from rankgym.envs.rendering import render
-from rankgym.envs.spaces import action_space, observation_space, reward_space, within_bounds
-from rankgym.world.dynamics import pick
-from rankgym.world.episodes import Dealer, Episode
-from rankgym.world.featured import make_dynamics
-from rankgym.world.goals import Goals, drawn_goals, read_goals
-from rankgym.world.options import RENDER_MODES, configure
-from rankgym.world.stepping import play_matrix, play_prices, play_ranking, play_scores
+from rankgym.envs.spaces import action_space, reward_space, within_bounds
 
-_KERNELS: dict[str, tuple[Callable[..., None], type]] = {
-    "scores": (play_scores, np.float32),
-    "prices": (play_prices, np.float64),
-    "ranking": (play_ranking, np.int64),
-    "matrix": (play_matrix, np.float64),
-}
 _THE_ENV = np.zeros(1, np.int64)
 
 
@@ -177,24 +168,19 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         self.problem = self.task.problem
         self.render_mode = self.options.render_mode
         self.action_space = action_space(self.problem, self.options.action)
-        self.observation_space = observation_space(self.task, self.options)
+        self.aids = with_aids(self.task, self.options, 1)
+        self.dynamics, self.observation_space = self.aids.dynamics, self.aids.observation_space()
         if self.options.reward == "vector":
-            self.reward_space, self.reward_dim = (
-                reward_space(self.problem),
-                1 + len(self.problem.names),
-            )
-        self.dynamics = make_dynamics(self.task, self.options, 1)
+            self.reward_space = reward_space(self.problem)
+            self.reward_dim = 1 + self.problem.n_constraints
         self.episode: Episode | None = None  # The one in play.
-        self._dealer: Dealer | None = None
+        self._sampler: EpisodeSampler | None = None
         self._goals: Goals | None = None
         self._steps_left = 0
         # Most envs show the world's flat observation as it is, which saves a tenth of a step.
-        extra = self.options.pacing or self.options.reward == "vector"
-        self._plain = self.options.observation == "flat" and not extra
+        self._plain = self.aids.shows_flat and self.options.reward != "vector"
         # Actions in the space's own form need no decoding, which saves another tenth.
-        direct = self._plain and not self.options.residual
-        self._ready_shape = self.action_space.shape if direct else None
-        self._ready_dtype = self.action_space.dtype
+        self._ready_shape, self._ready_dtype = self.action_space.shape, self.action_space.dtype
 
     def contexts(self, split: str) -> np.ndarray:
         """A split's scores, read-only: `(requests, n)`, or `(periods, T, n)` for equal periods.
@@ -223,14 +209,16 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         """
         goals = read_goals(self.problem, options)
         super().reset(seed=seed)
-        if self._dealer is None or self._dealer.rng is not self.np_random:
+        if self._sampler is None or self._sampler.rng is not self.np_random:
             split, resample = self.options.split, self.options.resample
-            self._dealer = Dealer(self.task, split, resample, self.np_random, self.np_random_seed)
-        self.episode = self._dealer.draw()
+            self._sampler = EpisodeSampler(
+                self.task, split, resample, self.np_random, self.np_random_seed
+            )
+        self.episode = self._sampler.draw()
         if not goals and self.options.goals:
             goals = drawn_goals(self.problem, self.options.goals, [self.np_random])
         self._goals = goals
-        self.dynamics.start([self.episode], _THE_ENV, goals)
+        self.aids.start([self.episode], _THE_ENV, goals)
         self._steps_left = len(self.episode.rows)
         observation, _, _, _, info = self._result()
         return observation, info
@@ -245,13 +233,14 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
             and action.dtype is self._ready_dtype
             and action.shape == self._ready_shape
             and action.flags.carray
+            and (play := self._play)
         ):
             try:
-                self._play(action[None])
+                play(action[None])
             except ValueError:  # Nothing has changed, and the long way words the error in full.
-                self.dynamics.step(action, (), self.options.action)
+                self.aids.step(action, ())
         else:
-            self.dynamics.step(action, (), self.options.action)
+            self.aids.step(action, ())
         self._steps_left -= 1
         return self._result()
 
@@ -269,7 +258,7 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
                 place[...] = values
             observation = observation.copy()
         else:
-            observation = pick(self.dynamics.observations(), 0)
+            observation = pick(self.aids.observations(), 0)
             reward = (
                 self.dynamics.reward_vectors()[0] if self.options.reward == "vector" else reward
             )
@@ -291,14 +280,9 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         )
 
     @cached_property
-    def _play(self) -> Callable[[np.ndarray], None]:
+    def _play(self) -> Callable[[np.ndarray], None] | None:
         """Plays a batch of one action that has the space's own form."""
-        world, problem = self.dynamics.world, self.problem
-        kernel, dtype = _KERNELS[self.options.action]
-        kernel = fixed_to(kernel, world, np.empty((1, *(self._ready_shape or ())), dtype))
-        others_follow = problem.clicks or problem.listed
-        play = partial(self.dynamics.play, kernel) if others_follow else partial(kernel, world)
-        return play if dtype == self._ready_dtype else lambda actions: play(actions.astype(dtype))
+        return self.aids.shortcut(np.empty((1, *(self._ready_shape or ())), self._ready_dtype))
 
     def __getstate__(self) -> dict[str, Any]:
         # A copied view would no longer follow the copied dynamics.

@@ -6,12 +6,8 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space
 
-from rankgym.features.constraints import FEATURES, LARGEST_FEATURE
-from rankgym.features.items import ITEM_FEATURES
 from rankgym.problem import Problem
-from rankgym.situations.flat import PACE_LIMIT
 from rankgym.tasks.task import Task
-from rankgym.world.options import Options
 
 
 class Permutations(spaces.MultiDiscrete):
@@ -53,28 +49,22 @@ def action_space(problem: Problem, action: str, batch: tuple[int, ...] = ()) -> 
     return spaces.Box(-1.0, 1.0, (*batch, size), np.float32)
 
 
-def observation_space(task: Task, options: Options) -> spaces.Box | spaces.Dict:
-    """Finite bounds that hold on every split."""
+def observation_space(task: Task, observation: str) -> spaces.Box | spaces.Dict:
+    """For the "flat" or the "dict" `observation`, with finite bounds that hold on every split."""
     problem, flat = task.problem, task.problem.flat
-    if options.observation == "features":
-        size = problem.n_constraints * len(FEATURES)
-        size = problem.n_items * len(ITEM_FEATURES) if options.action == "scores" else size
-        return spaces.Box(-LARGEST_FEATURE, LARGEST_FEATURE, (size,), np.float32)
     lowest, highest = _score_range(task, truth=False)
     least, most = _progress_range(task)
     bounds = {"relevance": (lowest, highest or 1), "progress": (least, most)}
-    bounds |= {"elapsed": (0, 1), "available": (0, 1), "pace": (-PACE_LIMIT, PACE_LIMIT)}
+    bounds |= {"elapsed": (0, 1), "available": (0, 1)}
     bounds |= {part.name: (part.low, part.high) for part in flat.extras}
-    low, high = np.empty((2, flat.paced_size), np.float32)
+    low, high = np.empty((2, flat.size), np.float32)
     for name, place in flat.places.items():
         low[place], high[place] = bounds[name]
-    if options.observation == "flat":
-        shown = flat.shown(options.pacing)
-        return spaces.Box(low[shown], high[shown])
+    if observation == "flat":
+        return spaces.Box(low, high)
     named = problem.named
     boxes: dict[str, Space] = {
-        name: spaces.Box(low[place], high[place])
-        for name, place in named.places(bool(options.pacing)).items()
+        name: spaces.Box(low[place], high[place]) for name, place in named.places.items()
     }
     for parts, dtype in ((named.exact, np.float64), (named.fixed, np.float32)):
         boxes |= {part.name: spaces.Box(part.low, part.high, (part.size,), dtype) for part in parts}
@@ -111,7 +101,7 @@ def _progress_range(task: Task) -> tuple[np.ndarray, np.ndarray]:
     if problem.impact and not problem.clicks:
         lowest, highest = _score_range(task, truth=True)
         reach, can_fall = reach * max(highest, -lowest), can_fall | (lowest < 0)
-    reach = np.maximum(1.001 * reach / problem.rules.target_sizes, 1)
+    reach = np.maximum(1.001 * reach / problem.spec.target_sizes, 1)
     return -reach * can_fall, reach
 
 

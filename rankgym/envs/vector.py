@@ -9,16 +9,15 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from rankgym.checks import check_count
+from rankgym._core.checks import check_count
+from rankgym.envs.aids import with_aids
+from rankgym.envs.dynamics import pick
+from rankgym.envs.episodes import EpisodeSampler
+from rankgym.envs.options import Goals, configure, drawn_goals, read_goals
 from rankgym.envs.rendering import render
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.envs.spaces import action_space, observation_space, reward_space, within_bounds
-from rankgym.world.dynamics import pick
-from rankgym.world.episodes import Dealer
-from rankgym.world.featured import make_dynamics
-from rankgym.world.goals import Goals, drawn_goals, read_goals
-from rankgym.world.options import configure
-from rankgym.world.state import REWARD
+from rankgym.envs.spaces import action_space, reward_space, within_bounds
+from rankgym.envs.state import REWARD
 
 
 class RankingConstraintVectorEnv(VectorEnv):
@@ -45,17 +44,18 @@ class RankingConstraintVectorEnv(VectorEnv):
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {**RankingConstraintEnv.metadata, "autoreset_mode": self.autoreset_mode}
         self.render_mode = self.options.render_mode
-        self.dynamics = make_dynamics(self.task, self.options, self.num_envs)
+        self.aids = with_aids(self.task, self.options, self.num_envs)
+        self.dynamics = self.aids.dynamics
         self.dynamics.use_threads()
         self.single_action_space = action_space(self.problem, self.options.action)
         self.action_space = action_space(self.problem, self.options.action, (self.num_envs,))
-        self.single_observation_space = observation_space(self.task, self.options)
+        self.single_observation_space = self.aids.observation_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         if self.options.reward == "vector":
             # MO-Gymnasium takes this for one sub-env's.
             self.reward_space = reward_space(self.problem)
             self.reward_dim = 1 + self.problem.n_constraints
-        self._dealers: dict[int, Dealer] = {}
+        self._samplers: dict[int, EpisodeSampler] = {}
         self._had_own_goals = False
 
     def reset(
@@ -85,10 +85,10 @@ class RankingConstraintVectorEnv(VectorEnv):
         if len(seeds) != count:
             raise ValueError(f"got {len(seeds)} seeds for {count} envs")
         for env in np.flatnonzero(chosen).tolist():
-            if seeds[env] is not None or env not in self._dealers:
+            if seeds[env] is not None or env not in self._samplers:
                 rng, used = seeding.np_random(seeds[env])
                 split, resample = self.options.split, self.options.resample
-                self._dealers[env] = Dealer(self.task, split, resample, rng, used)
+                self._samplers[env] = EpisodeSampler(self.task, split, resample, rng, used)
         self._restart(chosen, goals)
         return self._observations(), self._infos(chosen)
 
@@ -97,13 +97,13 @@ class RankingConstraintVectorEnv(VectorEnv):
     ) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         """Show one ranking in each sub-env. `actions` has a row for each."""
         dynamics, count = self.dynamics, self.num_envs
-        if len(self._dealers) < count:
+        if len(self._samplers) < count:
             raise ResetNeeded("no episode has begun; call reset() before step()")
         ended = dynamics.world.over.copy()
         waiting = ended.any()
         if waiting and self.autoreset_mode is AutoresetMode.DISABLED:
             raise ResetNeeded("an episode has ended; reset it with options={'reset_mask': mask}")
-        dynamics.step(actions, (count,), self.options.action)
+        self.aids.step(actions, (count,))
         if waiting:
             self._restart(ended)
         as_vector = self.options.reward == "vector"
@@ -123,17 +123,17 @@ class RankingConstraintVectorEnv(VectorEnv):
 
     def _restart(self, chosen: np.ndarray, goals: Goals | None = None) -> None:
         envs = np.flatnonzero(chosen)
-        dealers = [self._dealers[env] for env in envs.tolist()]
-        episodes = [dealer.draw() for dealer in dealers]
+        samplers = [self._samplers[env] for env in envs.tolist()]
+        episodes = [sampler.draw() for sampler in samplers]
         if goals:
             goals = Goals(goals.amounts[envs], goals.cost[envs])
         elif self.options.goals:
-            goals = drawn_goals(self.problem, self.options.goals, [each.rng for each in dealers])
+            goals = drawn_goals(self.problem, self.options.goals, [each.rng for each in samplers])
         self._had_own_goals |= goals is not None
-        self.dynamics.start(episodes, envs, goals)
+        self.aids.start(episodes, envs, goals)
 
     def _observations(self) -> Any:
-        observations = self.dynamics.observations()
+        observations = self.aids.observations()
         if self._had_own_goals:
             return within_bounds(observations, self.single_observation_space)
         return observations
@@ -155,3 +155,16 @@ class RankingConstraintVectorEnv(VectorEnv):
             "final_info": self._infos(ended),
             "_final_info": ended.copy(),
         }
+
+
+def unwrap(env: Any) -> RankingConstraintEnv | RankingConstraintVectorEnv:
+    """The env under Gymnasium's and SB3's wrappers; of a list of envs, the first."""
+    inner = getattr(env, "unwrapped", env)
+    if hasattr(inner, "envs"):
+        inner = inner.envs[0].unwrapped
+    inner = getattr(inner, "vector", inner)
+    if not isinstance(inner, RankingConstraintEnv | RankingConstraintVectorEnv):
+        raise ValueError(
+            f"expected a rankgym env, such as gym.make gives, not {type(inner).__name__}"
+        )
+    return inner

@@ -1,5 +1,1 @@
-"""Scoring policies against the oracle."""
-
-from rankgym.evaluation.episodes import evaluate
-
-__all__ = ["evaluate"]
+"""Scoring policies against the oracle: one at a time, in a benchmark, and in a report."""

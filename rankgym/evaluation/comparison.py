@@ -7,21 +7,25 @@ import numpy as np
 import pandas as pd
 
 from rankgym import __version__, controllers
+from rankgym._core.progress import progress
+from rankgym.controllers.base import Hindsight
+from rankgym.envs.episodes import distinct_episodes, targets_of
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.evaluation.episodes import dev_scores, seeded_episodes
-from rankgym.evaluation.held_out import build_held_out, without_dev
 from rankgym.evaluation.playing import roll_out
-from rankgym.evaluation.policies import build_policy, describe, settings_of
+from rankgym.evaluation.policies import (
+    build_held_out,
+    build_policy,
+    describe,
+    settings_of,
+    without_dev,
+)
+from rankgym.evaluation.scoring import dev_scores, replicate_table, seeded_episodes
 from rankgym.evaluation.tables import (
     episode_table,
     group_table,
     running_exposure,
     with_empty_periods,
 )
-from rankgym.evaluation.twins import twin_table
-from rankgym.policies.hindsight import Hindsight
-from rankgym.progress import progress
-from rankgym.world.episodes import distinct_episodes, targets_of
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,8 @@ def compare(
         about = {"task": task.name, "cost": task.cost_label, "policy": name, "seed": seed}
         origin = {"split": split, "data_hash": task.digest, "version": __version__}
         scores = episode_table(task, split, drawn, played).to_dict("series")
-        twins = twin_table(policy, env, drawn, seed).to_dict("series")
-        table = pd.DataFrame(about | describe(policy, env.options) | scores | origin | twins)
+        replicates = replicate_table(policy, env, drawn, seed).to_dict("series")
+        table = pd.DataFrame(about | describe(policy, env.options) | scores | origin | replicates)
         tables.append(with_empty_periods(task, split, drawn, table))
         groups.append(group_table(task, split, drawn, played))
         groups[-1].insert(0, "policy", name)

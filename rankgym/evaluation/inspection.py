@@ -5,15 +5,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rankgym.progress import progress
+from rankgym._core.progress import progress
+from rankgym.envs.episodes import draw_episodes
 from rankgym.solvers.lists import Lists, select
-from rankgym.solvers.natural import greatest_exposure
+from rankgym.solvers.objective import is_met
 from rankgym.solvers.planning import best_plan, prohibitive_cost
-from rankgym.solvers.response import respond_in_total
-from rankgym.solvers.rules import MET_WITHIN
+from rankgym.solvers.response import greatest_exposure, respond_in_total
 from rankgym.tasks.targets import natural_exposure
 from rankgym.tasks.task import Task
-from rankgym.world.episodes import draw_episodes
 
 _DRAWN, _DRAWN_IF_LONG = 20, 3
 _LAST_UNIT = 1e-4  # of a target
@@ -31,12 +30,12 @@ class Inspection(NamedTuple):
 
 def inspect_targets(task: Task, split: str) -> Inspection:
     problem, periods = task.problem, _periods(task, split)
-    rules, m = problem.rules, problem.n_constraints
+    spec, m = problem.spec, problem.n_constraints
     utility, shortfall = _insist(task, periods, 1.0)
     feasible = [each for each, short in zip(periods, shortfall, strict=True) if not short.any()]
-    free = [respond_in_total(rules, lists, np.zeros(m), np.empty(m))[0] for lists, _ in periods]
+    free = [respond_in_total(spec, lists, np.zeros(m), np.empty(m))[0] for lists, _ in periods]
     # A period with no requests gathers nothing, and misses each amount.
-    promised = np.tile(rules.amounts, (len(task.empty_periods.get(split, ())), 1))
+    promised = np.tile(spec.amounts, (len(task.empty_periods.get(split, ())), 1))
     shortfall = np.vstack([shortfall, np.maximum(promised, 0.0)])
     busy, whole = len(periods) / len(shortfall), task.lists(split, truth=True)
     groups = {
@@ -44,7 +43,7 @@ def inspect_targets(task: Task, split: str) -> Inspection:
         "items": _items_by_group(task),
         "natural": busy * natural_exposure(task, split),
         "target": np.mean([*(targets for _, targets in periods), *promised], axis=0),
-        "greatest": busy * greatest_exposure(rules, whole, m) / task.length_in_periods(split),
+        "greatest": busy * greatest_exposure(spec, whole, m) / task.length_in_periods(split),
         "periods_met": (shortfall == 0).mean(axis=0),
         "shortfall": shortfall.mean(axis=0),
         "price": _last_units_prices(task, feasible).mean(axis=0) if feasible else np.nan,
@@ -80,13 +79,12 @@ def _insist(
     task: Task, periods: list[tuple[Lists, np.ndarray]], scale: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each period's utility and shortfall, when its targets times `scale` come before all else."""
-    rules, utility, shortfall = task.problem.rules, [], []
+    spec, utility, shortfall = task.problem.spec, [], []
     for lists, targets in progress(periods, "planning", "period"):
-        cost, need = prohibitive_cost(rules, lists, len(targets)), scale * targets
-        gains, gathered = best_plan(rules, lists, need, cost).totals
-        is_short = need - gathered > MET_WITHIN * np.abs(need) + 1e-12
+        cost, need = prohibitive_cost(spec, lists, len(targets)), scale * targets
+        gains, gathered = best_plan(spec, lists, need, cost).totals
         utility.append(gains.sum())
-        shortfall.append(np.where(is_short, need - gathered, 0))
+        shortfall.append(np.where(is_met(need, gathered), 0, need - gathered))
     return np.array(utility), np.array(shortfall)
 
 
@@ -96,12 +94,10 @@ def _last_units_prices(task: Task, periods: list[tuple[Lists, np.ndarray]]) -> n
     Where a target takes all that a group can get, any higher price clears it too. Just below, the
     price is that of a unit that is really bought.
     """
-    rules, prices = task.problem.rules, []
+    spec, prices = task.problem.spec, []
     for lists, targets in progress(periods, "pricing", "period"):
         need = targets - _LAST_UNIT * np.maximum(np.abs(targets), task.exposure_unit)
-        prices.append(
-            best_plan(rules, lists, need, prohibitive_cost(rules, lists, len(need))).prices
-        )
+        prices.append(best_plan(spec, lists, need, prohibitive_cost(spec, lists, len(need))).prices)
     return np.array(prices)
 
 

@@ -1,18 +1,23 @@
-"""Making a policy from a class, a factory or a function, and describing it."""
+"""Finding a policy by its name, making it with the scored split held out, and describing it."""
 
 import inspect
 import sys
 from collections.abc import Callable
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from rankgym import controllers
-from rankgym.checks import check_known
+from rankgym._core.checks import check_known
+from rankgym.controllers.base import Controller, Hindsight
 from rankgym.controllers.oracle import Oracle
+from rankgym.controllers.tuning import fit
+from rankgym.envs.options import EnvOptions
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.world.options import Options
+from rankgym.tasks.task import Task
 
 _AIDS = ("reward", "observation", "pacing", "residual", "price_scale", "resample")
+_STAND_INS = {"train": "dev", "dev": "train"}
 
 
 class Made(NamedTuple):
@@ -85,7 +90,7 @@ def gets_dev_env(found: Any, settings: dict[str, Any]) -> bool:
     return len(required) >= 2 and required[1] != "seed"
 
 
-def describe(policy: Any, options: Options) -> dict[str, Any]:
+def describe(policy: Any, options: EnvOptions) -> dict[str, Any]:
     """What a reader needs to compare like with like. What we cannot know is None."""
     params, kept_step = getattr(policy, "params", None), None
     if is_agent(policy):
@@ -93,7 +98,7 @@ def describe(policy: Any, options: Options) -> dict[str, Any]:
         steps, kept_step, params = policy.params["steps"], policy.params["best_at"], None
     else:
         action, steps = options.action, getattr(policy, "num_timesteps", 0)
-        used = [aid for aid in _AIDS if getattr(options, aid) != getattr(Options, aid)]
+        used = [aid for aid in _AIDS if getattr(options, aid) != getattr(EnvOptions, aid)]
         aids = [f"{aid}={getattr(options, aid)}" for aid in used]
     if getattr(policy, "plan_gap", 0):
         params = policy.params | {"plan's gap": f"{policy.plan_gap:.2g}"}
@@ -133,3 +138,59 @@ def _required(function: Callable[..., Any], given: dict[str, Any]) -> list[str]:
         and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         and name not in given
     ]
+
+
+def build_held_out(
+    found: Any, env: RankingConstraintEnv, seed: int, settings: dict[str, Any]
+) -> Any:
+    """`build_policy`, such that the policy has not learned from the `env`'s split."""
+    split = env.options.split
+    if split == "test":
+        return build_policy(found, env, seed, settings)
+    if split == "train" and is_agent(found):
+        raise ValueError("an agent has learned from the train split; score it on dev or test")
+    if split == "dev" and settings.get("use_dev"):
+        raise ValueError("use_dev=true learns from the dev split; score that on test")
+    if split == "dev" and is_controller_class(found):
+        return without_dev(build_policy(found, env, seed, settings), env, seed)
+    # Both splits now hold the same requests, so use_dev would only count them twice.
+    options = asdict(env.options) | {"split": "dev"}
+    blind = RankingConstraintEnv(task=_without(env.task, split), **options)
+    policy = build_policy(found, blind, seed, settings)
+    if not isinstance(policy, Controller):
+        return policy
+    if policy is found and _may_have_learned(policy, split):
+        raise ValueError(
+            f"this {type(policy).__name__} may have learned from the {split} split; "
+            "score it on test, or name its class or a factory in its place"
+        )
+    return (
+        without_dev(policy, blind, seed)
+        if policy.params.get("use_dev") and policy is not found
+        else policy
+    )
+
+
+def without_dev(policy: Any, env: RankingConstraintEnv, seed: int) -> Any:
+    """The `policy` with the same settings, having learned from train alone."""
+    if not isinstance(policy, Controller) or not _may_have_learned(policy, "dev"):
+        return policy
+    params = policy.params | ({"use_dev": False} if "use_dev" in policy.params else {})
+    # A built-in one keeps to `use_dev`, and can share the plan that the task already has.
+    task = env.task if _is_built_in(policy) else _without(env.task, "dev")
+    return fit(policy.changed(params=params), task, env.options, seed)
+
+
+def _may_have_learned(controller: Controller, split: str) -> bool:
+    if isinstance(controller, Hindsight) or not controller.learned:
+        return False
+    return split == "train" or controller.params.get("use_dev", not _is_built_in(controller))
+
+
+def _is_built_in(controller: Controller) -> bool:
+    return type(controller).__module__.startswith("rankgym.")
+
+
+def _without(task: Task, split: str) -> Task:
+    requests = task.requests | {split: task.requests[_STAND_INS[split]]}
+    return replace(task, requests=requests, empty_periods={})

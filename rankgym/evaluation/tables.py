@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rankgym.calendars import as_moment
-from rankgym.policies.rollout import objectives
-from rankgym.progress import progress
+from rankgym._core.calendars import as_moment
+from rankgym._core.progress import progress
+from rankgym.controllers.rollout import objectives
+from rankgym.envs.episodes import Episode, targets_of
+from rankgym.envs.optimum import Played, optimum
 from rankgym.solvers.lists import select
-from rankgym.solvers.natural import ideal_dcgs
-from rankgym.solvers.rules import MET_WITHIN
+from rankgym.solvers.objective import is_met, shortfall
+from rankgym.solvers.response import ideal_dcgs
 from rankgym.tasks.task import Task
-from rankgym.world.episodes import Episode, targets_of
-from rankgym.world.optimum import Played, optimum
 
 _CURVE_POINTS, _TRACE_CELLS = 100, 10_000_000
 
@@ -28,8 +28,8 @@ def episode_table(
     gaps = np.array([result.gap for result in best])
     objective = objectives(task, split, episodes, played)
     gathered = np.array([result.gathered for result in played])
-    shortfall, met = _shortfall(targets_of(task, split, episodes), gathered)
-    shortfall = shortfall.sum(axis=1)
+    targets = targets_of(task, split, episodes)
+    unmet, met = shortfall(targets, gathered).sum(axis=1), is_met(targets, gathered)
     columns: dict[str, Any] = {"episode": np.arange(len(episodes))}
     if problem.calendar:
         columns["period"] = _starts(task, split, [episode.rows for episode in episodes])
@@ -38,13 +38,13 @@ def episode_table(
         "objective": objective,
         "utility": [result.utility.sum() for result in played],
         "ndcg": _mean_ndcg(task, split, episodes, played),
-        "violation": shortfall.sum(axis=1),
+        "violation": unmet.sum(axis=1),
         "regret": objectives(task, split, episodes, best) + gaps - objective,
         "targets_met": met.mean(axis=(1, 2)),
     }
     if gaps.any():
         columns["oracle_gap"] = gaps
-    columns |= {f"shortfall_{name}": shortfall[:, j] for j, name in enumerate(problem.names)}
+    columns |= {f"shortfall_{name}": unmet[:, j] for j, name in enumerate(problem.names)}
     return pd.DataFrame(columns | {"contexts": [_identity(episode) for episode in episodes]})
 
 
@@ -59,11 +59,9 @@ def with_empty_periods(
     problem, counts = task.problem, np.array(list(map(len, empty)))
     if not counts.any():
         return table
-    shortfall = np.maximum(problem.rules.amounts, 0.0)
-    missed = {
-        f"shortfall_{name}": each for name, each in zip(problem.names, shortfall, strict=True)
-    }
-    missed["violation"], met = shortfall.sum(), np.mean(shortfall == 0)
+    unmet = shortfall(problem.spec.amounts, 0.0)
+    missed = {f"shortfall_{name}": each for name, each in zip(problem.names, unmet, strict=True)}
+    missed["violation"], met = unmet.sum(), np.mean(unmet == 0)
     if problem.season:
         missed |= {"twin_violation": missed["violation"]} if "twin_violation" in table else {}
         table = table.assign(**{name: table[name] + counts * each for name, each in missed.items()})
@@ -71,7 +69,7 @@ def with_empty_periods(
         return table.assign(targets_met=kept / (problem.season + counts))
     assert problem.calendar is not None
     starts = pd.DatetimeIndex(np.concatenate(empty), tz="UTC")
-    scores = missed | {"objective": float(problem.objective(0, 0, problem.rules.amounts))}
+    scores = missed | {"objective": float(problem.objective(0, 0, problem.spec.amounts))}
     scores |= {"utility": 0.0, "regret": 0.0, "ndcg": np.nan, "oracle_gap": 0.0}
     scores |= {f"twin_{name}": value for name, value in scores.items()}
     rows = table.loc[table.index.repeat(counts)].assign(
@@ -90,13 +88,13 @@ def group_table(
 ) -> pd.DataFrame:
     """A row for each group: the means over periods, and the share in which its target was met."""
     empty = sum(len(task.empty_periods_at(split, episode.rows)) for episode in episodes)
-    promised = np.tile(task.problem.rules.amounts, (empty, 1))
+    promised = np.tile(task.problem.spec.amounts, (empty, 1))
     targets = np.vstack([*targets_of(task, split, episodes), promised])
     gathered = np.vstack([*(result.gathered for result in played), 0 * promised])
-    shortfall, met = _shortfall(targets, gathered)
-    parts = {"target": targets, "exposure": gathered, "shortfall": shortfall, "targets_met": met}
+    unmet, met = shortfall(targets, gathered), is_met(targets, gathered)
+    parts = {"target": targets, "exposure": gathered, "shortfall": unmet, "targets_met": met}
     means = {name: values.mean(axis=0) for name, values in parts.items()}
-    worst = {"worst_shortfall": shortfall.max(axis=0)}
+    worst = {"worst_shortfall": unmet.max(axis=0)}
     return pd.DataFrame({"group": task.problem.names} | means | worst)
 
 
@@ -155,12 +153,6 @@ def running_exposure(episode: Episode, played: Played) -> np.ndarray:
     return np.vstack([part.cumsum(axis=0) for part in np.split(played.exposure, episode.ends[:-1])])
 
 
-def _shortfall(targets: np.ndarray, gathered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What is missing from each target, and whether it counts as met."""
-    shortfall = np.maximum(targets - gathered, 0.0)
-    return shortfall, shortfall <= MET_WITHIN * np.where(targets == 0, 1.0, np.abs(targets))
-
-
 def _mean_ndcg(
     task: Task, split: str, episodes: Sequence[Episode], played: Sequence[Played]
 ) -> list[float]:
@@ -171,7 +163,7 @@ def _mean_ndcg(
     for episode in episodes:
         ideal[episode.rows] = 1
     shown = np.flatnonzero(ideal)
-    ideal[shown] = ideal_dcgs(task.problem.rules, select(task.lists(split, truth=True), shown))
+    ideal[shown] = ideal_dcgs(task.problem.spec, select(task.lists(split, truth=True), shown))
     factors = np.divide(1, ideal, out=np.where(ideal < 0, np.nan, 0.0), where=ideal > 0)
     pairs = zip(episodes, played, strict=True)
     return [result.utility @ factors[episode.rows] / len(episode.rows) for episode, result in pairs]

@@ -1,24 +1,22 @@
-"""The live ranker: one request after another, with the period's books kept."""
+"""The live ranker: one request after another, with each period's exposure counted."""
 
 import copy
 import os
 import threading
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rankgym.checks import listing
-from rankgym.live.books import Books
-from rankgym.live.desk import Desk, desk_shape
-from rankgym.live.goals import with_new_goals
+from rankgym._core.checks import listing
+from rankgym.controllers.adapters import note_feedback
+from rankgym.controllers.base import Controller, Hindsight
+from rankgym.controllers.decisions import RANKINGS
+from rankgym.controllers.files import write_controller
+from rankgym.live.buffers import RequestBuffers, shape_for
+from rankgym.live.period import Period, next_moment, read_moment, with_new_goals
 from rankgym.live.requests import Catalogue, Request
-from rankgym.live.times import next_moment, read_moment
-from rankgym.policies.actions import RANKINGS
-from rankgym.policies.adapters import note_feedback
-from rankgym.policies.controller import Controller
-from rankgym.policies.files import write_controller
-from rankgym.policies.hindsight import Hindsight
 from rankgym.problem import Problem
 
 if TYPE_CHECKING:
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class LiveRanker:
-    """Ranks one request after another, and keeps the period's books. Threads may share it.
+    """Ranks one request after another, and counts each period's exposure. Threads may share it.
 
     A new period begins by the clock if the task has calendar periods, and else after `horizon`
     rankings. A call that raises an error changes nothing.
@@ -45,21 +43,21 @@ class LiveRanker:
         self.problem = self.next_problem = controller.problem.with_flags(True)
         self.rng, self.deterministic = copy.deepcopy(controller.rng), deterministic
         self.controller = controller.changed(problem=self.problem, form=RANKINGS, rng=self.rng)
-        self.params, self.books = controller.params, Books.opening(self.problem)
-        self.previous: Books | None = None
+        self.params, self.period = controller.params, Period.first(self.problem)
+        self.previous: Period | None = None
         self.memory = self.controller.blank_memory()[None].copy()
         self._catalogue, self._lock = Catalogue(self.problem), threading.RLock()
-        self._desks: dict[tuple[Any, ...], Desk] = {}
+        self._buffers: dict[tuple[Any, ...], RequestBuffers] = {}
 
     @property
     def step(self) -> int:
         """The rankings made in this period."""
-        return self.books.step
+        return self.period.step
 
     @property
     def exposure(self) -> np.ndarray:
         """Each constraint's exposure in this period."""
-        return self.books.exposure.copy()
+        return self.period.accounts.exposure[0].copy()
 
     def rank(
         self, scores: Any, groups: Any = None, time: Any = None, full: bool = False
@@ -76,24 +74,24 @@ class LiveRanker:
         """
         request = self._catalogue.read(scores, groups)
         with self._lock:
-            books, opens = self._books_for(time)
+            period, moment = self._period_for(time)
+            opens = period is not self.period
             problem = self.next_problem if opens else self.problem
-            desk = self._desk(problem, request)
-            starts_episode = opens and not books.period
+            buffers, accounts = self._filled(problem, request), period.accounts
+            starts_episode = opens and not accounts.period[0]
             memory = (
-                desk.controller.blank_memory()[None] if starts_episode else self.memory
+                self.controller.blank_memory()[None] if starts_episode else self.memory
             ).copy()
-            books.supply += desk.supply()
-            ranking, prices = desk.decide(books, memory, None if self.deterministic else self.rng)
-            shown = ranking[: problem.rules.depth]
-            self._book(desk, shown, 1, books, memory)
-            books.step += 1
-            books.prices = (
-                np.full(len(books.prices), np.nan) if prices is None else prices[0].copy()
-            )
+            supply, rng = buffers.supply(), None if self.deterministic else self.rng
+            clock = period.clock(problem, moment)
+            ranking, prices = buffers.decide(accounts, clock, supply, memory, rng)
+            # Nothing has changed so far, and nothing fails from here on.
+            shown = ranking[: problem.spec.depth]
+            self._book(buffers, shown, 1, period, memory, supply, steps=1)
+            period.prices = np.nan * period.prices if prices is None else prices[0].copy()
             if opens:
-                self._turn_page()
-            self.books, self.memory = books, memory
+                self._end_period()
+            self.period, self.memory, period.last = period, memory, moment
         if full:
             rest = ranking[len(shown) :]
             shown = np.append(shown, rest[np.lexsort([rest, -request.relevance[rest]])])
@@ -114,13 +112,11 @@ class LiveRanker:
         request = self._catalogue.read(scores, groups)
         booked, real = _slots_of(ranking, request), _slots_of(shown, request)
         with self._lock:
-            books, desk = self._books_at(time), self._desk(self.problem, request)
-            memory = self.memory if books is self.books else None
-            self._book(desk, booked, -1, books, memory)
-            self._book(desk, real, 1, books, memory)
-            books.supply -= desk.supply()
-            desk.scores[0, np.setdiff1d(np.arange(desk.scores.shape[1]), real)] = -np.inf
-            books.supply += desk.supply()
+            period, buffers = self._period_at(time), self._filled(self.problem, request)
+            memory = self.memory if period is self.period else None
+            self._book(buffers, booked, -1, period, memory, -buffers.supply())
+            buffers.scores[0, np.setdiff1d(np.arange(buffers.scores.shape[1]), real)] = -np.inf
+            self._book(buffers, real, 1, period, memory, buffers.supply())
 
     def click(self, item: Any, groups: Any = None, time: Any = None) -> None:
         """Book a click, however late it comes. Only for a task with `progress="clicks"`.
@@ -136,9 +132,9 @@ class LiveRanker:
         groups = groups if groups is None or hasattr(groups, "keys") else [groups]
         (table,), (weights,) = self._catalogue.memberships.of(items, [item], groups)
         with self._lock:
-            books = self._books_at(time)
-            books.exposure[table[table >= 0]] += weights[table >= 0]
-            if books is self.books:
+            period = self._period_at(time)
+            period.accounts.exposure[0, table[table >= 0]] += weights[table >= 0]
+            if period is self.period:
                 note_feedback(self.controller, self.memory, items, np.ones(1), np.zeros(1))
 
     def set_targets(self, targets: Any = None, share: Any = None, cost: Any = None) -> None:
@@ -161,23 +157,24 @@ class LiveRanker:
         import pandas as pd
 
         with self._lock:
-            if (books := self.previous if previous else self.books) is None:
+            if (period := self.previous if previous else self.period) is None:
                 raise ValueError("no period has ended yet")
-            columns = {"exposure": books.exposure, "target": books.targets, "price": books.prices}
+            exposure = period.accounts.exposure[0]
+            columns = {"exposure": exposure, "target": period.targets, "price": period.prices}
             return pd.DataFrame(columns, pd.Index(self.problem.names, name="group"), copy=True)
 
     def reset(self) -> None:
         """Begin a new period now; in a season, its first."""
         with self._lock:
-            self._turn_page()
-            self.books = Books.opening(self.problem)
+            self._end_period()
+            self.period = Period.first(self.problem)
             self.memory = self.controller.blank_memory()[None].copy()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the controller and the books to the file `path`, for `rankgym.load_controller`."""
+        """Write the controller and its counts to the file `path`, for `rankgym.load_controller`."""
         with self._lock:
             goals = self.next_problem
-            extras = self.books.parts() | {
+            extras = self.period.parts() | {
                 "state": self.memory,
                 "draws": self.rng.bit_generator.state,
                 "deterministic": self.deterministic,
@@ -187,75 +184,78 @@ class LiveRanker:
             write_controller(Path(path), self.controller.stored()._replace(extras=extras))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lock": None, "_desks": {}}
+        return vars(self) | {"_lock": None, "_buffers": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
         self.memory = self.memory.copy()  # joblib hands over large arrays as read-only maps.
 
-    def _books_for(self, time: Any) -> tuple[Books, bool]:
-        """A copy of the books for a request at `time`, and whether it opens a period."""
-        books, calendar = self.books, self.problem.calendar
+    def _period_for(self, time: Any) -> tuple[Period, datetime | None]:
+        """The period of a request at `time`, a new one if the request opens it; and its moment."""
+        period, calendar, moment = self.period, self.problem.calendar, None
         if calendar is None:
             _refuse_time(time)
-            ended = books.step == self.problem.horizon
+            goes_on = period.step < self.problem.horizon
         else:
-            moment = next_moment(time, calendar, books.last)
-            ended = books.step > 0 and not books.holds(moment)
-        if ended:
-            books = books.following(self.next_problem)
-        elif not books.step:
-            books = Books.opening(self.next_problem)
-        else:
-            books = books.copy()
-        if calendar is not None:
-            books.last = moment
-            if not books.step:
-                books.start, books.end = calendar.bounds(moment)
-        return books, not books.step
+            goes_on = period.holds(moment := next_moment(time, calendar, period.last))
+        if not period.step:
+            period = Period.first(self.next_problem)
+        elif not goes_on:
+            period = period.following(self.next_problem)
+        if calendar and moment and period is not self.period:
+            period.start, period.end = calendar.bounds(moment)
+        return period, moment
 
-    def _books_at(self, time: Any) -> Books:
-        """The books of the period in which something was shown at `time`."""
+    def _period_at(self, time: Any) -> Period:
+        """The period in which something was shown at `time`."""
         calendar = self.problem.calendar
-        if not self.books.step:
+        if not self.period.step:
             raise ValueError("nothing has been ranked in this period")
         if calendar is None or time is None:
             _refuse_time(time)
-            return self.books
+            return self.period
         moment = read_moment(time, calendar, None)
-        for books in (self.books, self.previous):
-            if books and books.holds(moment):
-                return books
+        for period in (self.period, self.previous):
+            if period and period.holds(moment):
+                return period
         raise ValueError(
             f"the time {calendar.local(moment)} is not in the last request's period or in the "
             "one before; give the time at which the ranking was made"
         )
 
-    def _turn_page(self) -> None:
-        if self.books.step:
-            self.previous = self.books
+    def _end_period(self) -> None:
+        """Keep the running period as the previous one, and take up any new goals."""
+        if self.period.step:
+            self.previous = self.period
         if self.next_problem is not self.problem:
-            self.problem, self._desks = self.next_problem, {}
+            self.problem, self._buffers = self.next_problem, {}
             self.controller = self.controller.with_problem(self.problem)
 
-    def _desk(self, problem: Any, request: Request) -> Desk:
-        key = problem, *desk_shape(self.controller, request)
-        if (desk := self._desks.get(key)) is None:
-            desk = self._desks[key] = Desk(self.controller.with_problem(problem), *key[1:])
-        desk.lay_out(request)
-        return desk
+    def _filled(self, problem: Problem, request: Request) -> RequestBuffers:
+        key = problem, *shape_for(self.controller, request)
+        if (buffers := self._buffers.get(key)) is None:
+            controller = self.controller.with_problem(problem)
+            buffers = self._buffers[key] = RequestBuffers(controller, *key[1:])
+        buffers.fill(request)
+        return buffers
 
     def _book(
-        self, desk: Desk, slots: np.ndarray, sign: int, books: Books, memory: np.ndarray | None
+        self,
+        buffers: RequestBuffers,
+        slots: np.ndarray,
+        sign: int,
+        period: Period,
+        memory: np.ndarray | None,
+        supply: float,
+        steps: int = 0,
     ) -> None:
         """Book the `slots` as shown, or with a `sign` of -1 take that back."""
-        slots = slots[: self.problem.rules.depth]
-        if not self.problem.clicks:
-            desk.add_exposure(slots, sign, books.exposure)
-        elif memory is not None:
+        slots, clicks = slots[: self.problem.spec.depth], self.problem.clicks
+        buffers.book(period.accounts, slots, 0 if clicks else sign, supply, steps)
+        if clicks and memory is not None:  # Only `click` counts towards the targets.
             views = self.problem.exposure_weights[: len(slots)].astype(np.float32).astype(float)
-            expected = sign * views * np.maximum(desk.scores[0, slots].astype(np.float32), 0)
-            items = desk.situation.items[0, slots]
+            expected = sign * views * np.maximum(buffers.scores[0, slots].astype(np.float32), 0)
+            items = buffers.situation.items[0, slots]
             note_feedback(self.controller, memory, items, np.zeros(len(slots)), expected)
 
 

@@ -6,8 +6,8 @@ rent are greatest. All positions past the cutoff count as one, which holds many 
 
 import numpy as np
 
-from rankgym.compiled import linked
-from rankgym.solvers.rules import Rules
+from rankgym._core.jit import linked
+from rankgym.solvers.objective import ProblemSpec
 
 _FREE = -1
 _ROUNDING = 1e-14
@@ -15,12 +15,14 @@ _LONG_PAGE = 64
 
 
 @linked
-def solve_assignment(rules: Rules, gain: np.ndarray, bonus: np.ndarray, items: np.ndarray) -> None:
+def solve_assignment(
+    spec: ProblemSpec, gain: np.ndarray, bonus: np.ndarray, items: np.ndarray
+) -> None:
     """Reorder `items` into the best ranking. The closer they start, the less there is to do."""
     count = len(items)
-    slots = min(count, rules.depth)
+    slots = min(count, spec.depth)
     width = min(count, slots + 1)
-    reads, views = rules.utility_weights[:width], rules.exposure_weights[:width]
+    reads, views = spec.utility_weights[:width], spec.exposure_weights[:width]
     # On a long page a pass costs far less than the paths that it saves.
     for _ in range(width if width > _LONG_PAGE else 1):
         if not _swap_neighbours(reads, views, gain, bonus, items):

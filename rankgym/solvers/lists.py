@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankgym.checks import read_only
-from rankgym.compiled import compiled, inlined, linked, only_read
-from rankgym.limits import check_limit
+from rankgym._core.checks import check_limit, read_only
+from rankgym._core.jit import compiled, inlined, linked, only_read
 
 NO_GROUP = -1
 UNPADDED: Any = np.int64(0)  # A width. For a plain 0, numba would compile a second version.

@@ -6,8 +6,8 @@ how many items of each list are placed is exact.
 
 import numpy as np
 
-from rankgym.compiled import linked
-from rankgym.solvers.rules import Rules, fill
+from rankgym._core.jit import linked
+from rankgym.solvers.objective import ProblemSpec, fill
 
 _MOST_LISTS = 8
 _SIZE, _START, _STRIDE, _PLACED = range(4)
@@ -15,7 +15,7 @@ _SIZE, _START, _STRIDE, _PLACED = range(4)
 
 @linked
 def merge_if_cheap(
-    rules: Rules, gain: np.ndarray, bonus: np.ndarray, rate: np.ndarray, items: np.ndarray
+    spec: ProblemSpec, gain: np.ndarray, bonus: np.ndarray, rate: np.ndarray, items: np.ndarray
 ) -> bool:
     """Reorder `items`, each list by falling gain, into the best ranking; or return False.
 
@@ -47,7 +47,7 @@ def merge_if_cheap(
         if lists[home, _SIZE] > lists[main, _SIZE]:
             main = home
     # The general solver passes over items x positions, more often the more items there are.
-    affordable = min(count / 150 * count * min(count, rules.depth), 2e7)
+    affordable = min(count / 150 * count * min(count, spec.depth), 2e7)
     n_states = 1
     for home in range(n_lists):
         if home != main:
@@ -62,14 +62,14 @@ def merge_if_cheap(
         lists[home, _PLACED] += 1
     lists = lists[:n_lists]
     values = np.empty((n_states + 2, lists[main, _SIZE] + 1))
-    _fill(rules, gain, bonus, members, lists, main, values)
-    _trace_back(rules, gain, bonus, members, lists, main, values[:n_states], items)
+    _fill(spec, gain, bonus, members, lists, main, values)
+    _trace_back(spec, gain, bonus, members, lists, main, values[:n_states], items)
     return True
 
 
 @linked
 def _fill(
-    rules: Rules,
+    spec: ProblemSpec,
     gain: np.ndarray,
     bonus: np.ndarray,
     members: np.ndarray,
@@ -81,7 +81,7 @@ def _fill(
 
     Its last two rows are scratch.
     """
-    utility_weights, exposure_weights = rules.utility_weights, rules.exposure_weights
+    utility_weights, exposure_weights = spec.utility_weights, spec.exposure_weights
     n_states, size = len(values) - 2, lists[main, _SIZE]
     main_gain, main_bonus = values[n_states], values[n_states + 1]
     for k in range(size):
@@ -119,7 +119,7 @@ def _fill(
 
 @linked
 def _trace_back(
-    rules: Rules,
+    spec: ProblemSpec,
     gain: np.ndarray,
     bonus: np.ndarray,
     members: np.ndarray,
@@ -128,7 +128,7 @@ def _trace_back(
     values: np.ndarray,
     items: np.ndarray,
 ) -> None:
-    utility_weights, exposure_weights = rules.utility_weights, rules.exposure_weights
+    utility_weights, exposure_weights = spec.utility_weights, spec.exposure_weights
     for home in range(len(lists)):
         lists[home, _PLACED] = lists[home, _SIZE]
     state = len(values) - 1

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rankgym.checks import ReadOnlyArrays, read_only
+from rankgym._core.checks import ReadOnlyArrays, read_only
 from rankgym.solvers.lists import Lists, select
+from rankgym.solvers.objective import ProblemSpec
 from rankgym.solvers.response import best_earnings, respond
-from rankgym.solvers.rules import Rules
 
 MANY_CONSTRAINTS = 32  # Past this, nothing dense of constraints x constraints is built.
 _ROUNDING = 1e-11
@@ -19,7 +19,7 @@ _ROUNDING = 1e-11
 class Plan(ReadOnlyArrays):
     """Request i plays its best ranking at `member_prices[k]` with `chances[k, block[i]]`."""
 
-    rules: Rules
+    spec: ProblemSpec
     lists: Lists  # N requests
     need: np.ndarray  # (m,), the exposure to gather
     cost: np.ndarray  # (m,), for each unit of it that is unmet
@@ -45,7 +45,7 @@ class Plan(ReadOnlyArrays):
             if chances.any():
                 if self.shares is not None:
                     prices = self.shares @ prices.reshape(-1, len(self.prices))
-                gained = respond(self.rules, self.lists, prices, bins, n_bins, chances[self.block])
+                gained = respond(self.spec, self.lists, prices, bins, n_bins, chances[self.block])
                 utility, exposure = utility + gained[0], exposure + gained[1]
         return utility, exposure
 
@@ -69,13 +69,13 @@ class Plan(ReadOnlyArrays):
     @cached_property
     def bound(self) -> float:
         """The dual bound at its prices: no plan for these requests has a higher objective."""
-        utility, (exposure,) = respond(self.rules, self.lists, self.prices, 0 * self.block, 1)
+        utility, (exposure,) = respond(self.spec, self.lists, self.prices, 0 * self.block, 1)
         return float(utility.sum() + self.prices @ (exposure - self.need))
 
     @cached_property
     def earnings(self) -> np.ndarray:
         """The most `utility + prices . exposure` that each request can earn."""
-        return read_only(best_earnings(self.rules, self.lists, self.prices))
+        return read_only(best_earnings(self.spec, self.lists, self.prices))
 
     def of(self, rows: np.ndarray) -> "Plan":
         """What the plan does for the requests `rows`."""

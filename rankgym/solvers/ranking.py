@@ -1,19 +1,24 @@
-"""The best ranking at given prices: the one that maximises `utility + prices . exposure`."""
+"""The best ranking at given prices: the one that maximises `utility + prices . exposure`.
+
+Items that cannot reach the page are dropped first. The rest go to the quickest exact method that
+applies: `select_page`, a `merge` of sorted lists, or the general `assignment` solver.
+"""
 
 import numpy as np
 
-from rankgym.compiled import compiled, inlined, linked, unlocked
+from rankgym._core.jit import compiled, inlined, linked, unlocked
 from rankgym.solvers.assignment import solve_assignment
 from rankgym.solvers.lists import Candidates, row_of
 from rankgym.solvers.merge import merge_if_cheap
-from rankgym.solvers.rules import Rules, item_prices, utility_scale
-from rankgym.solvers.selection import is_even, page_tilts, select_page
+from rankgym.solvers.objective import ProblemSpec, fill, item_prices, utility_scale
 from rankgym.solvers.sorting import select_top, sort_descending
+
+_MOST_CELLS = 20_000_000
 
 
 @linked
 def best_ranking(
-    rules: Rules, candidates: Candidates, prices: np.ndarray, ranking: np.ndarray
+    spec: ProblemSpec, candidates: Candidates, prices: np.ndarray, ranking: np.ndarray
 ) -> None:
     """Write the best `ranking`. Items past the cutoff follow in no order, unavailable ones last."""
     relevance = candidates.relevance
@@ -21,9 +26,9 @@ def best_ranking(
     floats, integers = np.empty((5, size)), np.empty((2, size), np.int64)
     gain, bonus, rate, keys, spare = floats[0], floats[1], floats[2], floats[3], floats[4]
     items, order = integers[0], integers[1]
-    scale, impact = utility_scale(rules, relevance), rules.impact
-    even = is_even(rules, size)
-    low, high = tilts = page_tilts(rules) if even else rules.tilts
+    scale, impact = utility_scale(spec, relevance), spec.impact
+    even = is_even(spec, size)
+    low, high = tilts = page_tilts(spec) if even else spec.tilts
     # The keys give a nearly right order. Below 1, so that relevance always breaks ties.
     middle = 0.499 * (low + high)
 
@@ -41,19 +46,19 @@ def best_ranking(
     if flawed:
         raise ValueError("relevance or prices hold NaN or an infinite value")
 
-    count = _shortlist(rules, tilts, gain, bonus, keys, available, order, items, ranking)
+    count = _shortlist(spec, tilts, gain, bonus, keys, available, order, items, ranking)
     if even:
-        select_page(rules, gain, bonus, items[:count], ranking)
+        select_page(spec, gain, bonus, items[:count], ranking)
         return
     for index in range(count):
         spare[index] = keys[items[index]]
     sort_descending(spare[:count], order[:count])
     for index in range(count):
         ranking[index] = items[order[index]]
-    if 4 * count > 5 * rules.depth:
-        count = _drop_dominated(rules, gain, bonus, keys, spare, ranking[:count])
-    if inverted or not merge_if_cheap(rules, gain, bonus, rate, ranking[:count]):
-        solve_assignment(rules, gain, bonus, ranking[:count])
+    if 4 * count > 5 * spec.depth:
+        count = _drop_dominated(spec, gain, bonus, keys, spare, ranking[:count])
+    if inverted or not merge_if_cheap(spec, gain, bonus, rate, ranking[:count]):
+        solve_assignment(spec, gain, bonus, ranking[:count])
 
 
 @inlined
@@ -63,7 +68,7 @@ def _tilted(tilt: float, gain: float, bonus: float) -> float:
 
 @linked
 def _shortlist(
-    rules: Rules,
+    spec: ProblemSpec,
     tilts: tuple[float, float],
     gain: np.ndarray,
     bonus: np.ndarray,
@@ -79,8 +84,8 @@ def _shortlist(
     """
     low, high = tilts
     low_bar, high_bar = -np.inf, -np.inf
-    if available > 2 * rules.depth:
-        good = order[: rules.depth]
+    if available > 2 * spec.depth:
+        good = order[: spec.depth]
         select_top(keys, good)
         low_bar, high_bar = np.inf, np.inf
         for item in good:
@@ -110,7 +115,7 @@ def _shortlist(
 
 @linked
 def _drop_dominated(
-    rules: Rules,
+    spec: ProblemSpec,
     gain: np.ndarray,
     bonus: np.ndarray,
     lows: np.ndarray,
@@ -118,7 +123,7 @@ def _drop_dominated(
     items: np.ndarray,
 ) -> int:
     """Move to the back each item that a page of earlier ones beats. Returns how many are left."""
-    low, high = rules.tilts
+    low, high = spec.tilts
     kept = 0
     for place in range(len(items)):
         item = items[place]
@@ -127,9 +132,9 @@ def _drop_dominated(
             _tilted(high, gain[item], bonus[item]),
         )
         betters = 0
-        for other in range(min(kept, 4 * rules.depth) if kept >= rules.depth else 0):
+        for other in range(min(kept, 4 * spec.depth) if kept >= spec.depth else 0):
             betters += (lows[other] >= at_low) & (highs[other] >= at_high)
-        if betters < rules.depth:
+        if betters < spec.depth:
             lows[kept], highs[kept] = at_low, at_high
             items[kept], items[place] = item, items[kept]
             kept += 1
@@ -138,7 +143,7 @@ def _drop_dominated(
 
 @compiled
 def rank_one(
-    rules: Rules,
+    spec: ProblemSpec,
     relevance: np.ndarray,
     groups: np.ndarray,
     weights: np.ndarray,
@@ -146,12 +151,12 @@ def rank_one(
     ranking: np.ndarray,
 ) -> None:
     """`best_rankings` for one request, whose own arrays need no batch axis."""
-    best_ranking(rules, Candidates(relevance, groups, weights), prices, ranking)
+    best_ranking(spec, Candidates(relevance, groups, weights), prices, ranking)
 
 
 @unlocked
 def best_rankings(
-    rules: Rules,
+    spec: ProblemSpec,
     relevance: np.ndarray,
     groups: np.ndarray,
     weights: np.ndarray,
@@ -161,4 +166,53 @@ def best_rankings(
     """`best_ranking` for each request of a batch, at its own row of `prices` or the only one."""
     for row in range(len(relevance)):
         candidates = row_of(relevance, groups, weights, row)
-        best_ranking(rules, candidates, prices[min(row, len(prices) - 1)], rankings[row])
+        best_ranking(spec, candidates, prices[min(row, len(prices) - 1)], rankings[row])
+
+
+@inlined
+def is_even(spec: ProblemSpec, size: int) -> bool:
+    """Whether `select_page` is for a request of this `size`."""
+    views, depth = spec.exposure_weights, spec.depth
+    return depth > 1 and views[0] == views[depth - 1] and size * depth <= _MOST_CELLS
+
+
+@inlined
+def page_tilts(spec: ProblemSpec) -> tuple[float, float]:
+    """An item that beats another at both of these tilts earns more at any place on the page."""
+    reads, view = spec.utility_weights, spec.exposure_weights[0]
+    return view / (reads[0] + view), view / (reads[spec.depth - 1] + view)
+
+
+@linked
+def select_page(
+    spec: ProblemSpec, gain: np.ndarray, bonus: np.ndarray, items: np.ndarray, ranking: np.ndarray
+) -> None:
+    """Write the `items` to the start of `ranking`: the best page, then the others.
+
+    Where every position gives the same exposure, as with impressions, the page is in order of
+    relevance. Only the choice of its items is open, and a dynamic programme makes it exactly.
+    """
+    count, reads, view = len(items), spec.utility_weights, spec.exposure_weights[0]
+    slots = min(count, spec.depth)
+    gains, order = np.empty(count), np.empty(count, np.int64)
+    for index in range(count):
+        gains[index] = gain[items[index]]
+    sort_descending(gains, order)
+
+    # `values[i, k]`: the most that k of the first i items earn.
+    values = np.empty((count + 1, slots + 1))
+    fill(values[0], -np.inf)
+    values[0, 0] = 0.0
+    for index in range(count):
+        item = items[order[index]]
+        own_gain, own_bonus = gain[item], bonus[item] * view
+        values[index + 1, 0] = 0.0
+        for k in range(slots):
+            shown = values[index, k] + (own_gain * reads[k] + own_bonus)
+            values[index + 1, k + 1] = max(values[index, k + 1], shown)
+
+    left, unshown = slots, count
+    for index in range(count - 1, -1, -1):
+        taken = left > index or values[index + 1, left] > values[index, left]
+        left, unshown = left - taken, unshown - (not taken)
+        ranking[left if taken else unshown] = items[order[index]]

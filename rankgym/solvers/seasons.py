@@ -15,19 +15,19 @@ from functools import cache
 import numpy as np
 
 from rankgym.solvers.lists import Lists
+from rankgym.solvers.objective import ProblemSpec, is_met
 from rankgym.solvers.plan import Plan
 from rankgym.solvers.planning import best_plan, prohibitive_cost
 from rankgym.solvers.response import respond_in_total
-from rankgym.solvers.rules import MET_WITHIN, Rules
 
 
-def best_season(rules: Rules, periods: Sequence[tuple[Lists, np.ndarray]]) -> list[Plan]:
+def best_season(spec: ProblemSpec, periods: Sequence[tuple[Lists, np.ndarray]]) -> list[Plan]:
     """A plan for each of the `periods`, which are given as their requests and their targets."""
     m, last = len(periods[0][1]), len(periods) - 1
     sets = np.arange(2**m)
     members = (sets[:, None] >> np.arange(m)) & 1 > 0
     within = (sets[None, :] & ~sets[:, None]) == 0  # [larger, smaller]
-    cost = prohibitive_cost(rules, periods[0][0], m)
+    cost = prohibitive_cost(spec, periods[0][0], m)
     guess, exposure = np.zeros(m), np.empty(m)
     plans: dict[tuple[int, int, int], Plan] = {}
     guessed: set[tuple[int, int, int]] = set()
@@ -37,7 +37,7 @@ def best_season(rules: Rules, periods: Sequence[tuple[Lists, np.ndarray]]) -> li
         return _among(periods[period][0], members[present])
 
     def bound_at(period: int, present: int, prices: np.ndarray) -> float:
-        utility, _ = respond_in_total(rules, requests(period, present), prices, exposure)
+        utility, _ = respond_in_total(spec, requests(period, present), prices, exposure)
         return utility + prices @ (exposure - periods[period][1])
 
     def look_closer(period: int, present: int, kept: int) -> float:
@@ -46,9 +46,9 @@ def best_season(rules: Rules, periods: Sequence[tuple[Lists, np.ndarray]]) -> li
         if kept and move not in guessed:
             guessed.add(move)
             return bound_at(period, present, guess * members[kept])
-        plan = plans[move] = best_plan(rules, requests(period, present), need, cost * members[kept])
+        plan = plans[move] = best_plan(spec, requests(period, present), need, cost * members[kept])
         utility, gathered = plan.totals
-        if (need - gathered > MET_WITHIN * np.abs(need)).any():
+        if not is_met(need, gathered).all():
             return -np.inf
         guess[members[kept]] = plan.prices[members[kept]]
         return float(utility.sum())

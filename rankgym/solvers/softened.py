@@ -8,10 +8,10 @@ pools. As in column generation, they also give the bound that certifies the resu
 import numpy as np
 from scipy import optimize, special
 
+from rankgym.solvers.blocks import draw_counts
 from rankgym.solvers.lists import Lists
+from rankgym.solvers.objective import ProblemSpec, total_hinge
 from rankgym.solvers.response import respond
-from rankgym.solvers.rules import Rules, hinge
-from rankgym.solvers.scenarios import draw_counts
 
 _FIRST_POOL, _MOST_ROUNDS, _ITERATIONS = 10, 25, 100
 # Shares of the gap: for the softmax's blur, and for aiming a little above the targets.
@@ -19,7 +19,7 @@ _BLUR, _AIM = 0.4, 0.05
 
 
 def plan_softly(
-    rules: Rules,
+    spec: ProblemSpec,
     lists: Lists,
     sequences: np.ndarray,
     need: np.ndarray,
@@ -39,7 +39,7 @@ def plan_softly(
     for member in range(_FIRST_POOL):
         noise = rng.normal(0, 0.04 * member, (len(draws), len(need))) * (start + price_unit)
         nearby = np.clip(start + noise, 0, cost)
-        utilities[:, member], exposures[:, member] = respond(rules, lists, nearby)
+        utilities[:, member], exposures[:, member] = respond(spec, lists, nearby)
     allowed = tolerance * (draws @ np.abs(utilities[:, 0]) or costs @ np.abs(needs) or 1.0)
     slack = allowed  # The gap that this round works towards.
 
@@ -67,10 +67,10 @@ def plan_softly(
         )
         prices = found.x * units
         _, utility, exposure = play(prices, size)
-        value = draws @ utility - hinge(costs, needs, (counts @ exposure).ravel())
+        value = draws @ utility - total_hinge(costs, needs, (counts @ exposure).ravel())
         if value > lower:
             lower, best = value, (utility, exposure)
-        utility, exposure = respond(rules, lists, shares @ prices.reshape(shape))
+        utility, exposure = respond(spec, lists, shares @ prices.reshape(shape))
         utilities[:, size], exposures[:, size] = utility, exposure
         upper = min(upper, draws @ utility + prices @ ((counts @ exposure).ravel() - needs))
         if upper - lower <= allowed:

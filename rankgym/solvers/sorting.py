@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankgym.compiled import compiled, inlined, linked
+from rankgym._core.jit import compiled, inlined, linked
 
 _SHORT = 64
 _CROWDED_BUCKET = 24

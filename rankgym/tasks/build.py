@@ -1,26 +1,48 @@
-"""Putting a task together from its settings."""
+"""Putting a task together: from keywords to data, to its splits, its groups and its targets."""
 
+import inspect
+import os
+from collections.abc import Mapping
 from dataclasses import replace
+from importlib import import_module
+from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array
 
-from rankgym.calendars import Calendar
-from rankgym.datasets.dataset import Dataset
-from rankgym.datasets.requests import Requests
-from rankgym.limits import check_limit
+from rankgym._core.calendars import Calendar
+from rankgym._core.checks import check_known, check_limit
+from rankgym.catalog import TASKS, NamedTask, find_task
+from rankgym.datasets.own import is_table, read_own
+from rankgym.datasets.requests import Dataset, Requests
 from rankgym.problem import Problem
-from rankgym.tasks.assumptions import check_assumptions
-from rankgym.tasks.constraints import numbers, per_constraint
-from rankgym.tasks.settings import DEFAULT_COST, GOALS, Settings
-from rankgym.tasks.sources import constrain, load_source
+from rankgym.tasks.constraints import (
+    group_weights,
+    matrix_weights,
+    numbers,
+    per_constraint,
+    with_groups,
+    without_groups,
+)
+from rankgym.tasks.settings import (
+    DEFAULT_COST,
+    GENERATOR_SIZES,
+    GOALS,
+    KEYWORDS,
+    READING,
+    TaskSettings,
+    expand,
+    override,
+)
 from rankgym.tasks.splits import arrange
 from rankgym.tasks.targets import with_given_targets, with_named_targets
 from rankgym.tasks.task import Task
 
 _DENSE_CELLS = 50_000_000
 _TRAFFIC_KNOTS = 673  # Every quarter of an hour in a week.
+MOST_GROUPS_IN_A_SEASON = 8
 
 
 def build_task(**keywords: Any) -> Task:
@@ -46,7 +68,11 @@ def build_task(**keywords: Any) -> Task:
 
 
 def _problem(
-    settings: Settings, dataset: Dataset, horizon: int, names: tuple[str, ...], weights: csc_array
+    settings: TaskSettings,
+    dataset: Dataset,
+    horizon: int,
+    names: tuple[str, ...],
+    weights: csc_array,
 ) -> Problem:
     """The problem, with targets of zero."""
     cost = np.nan_to_num(per_constraint("cost", settings.cost, names), nan=DEFAULT_COST)
@@ -81,7 +107,9 @@ def _problem(
     )
 
 
-def _by_position(settings: Settings, keyword: str, default: np.ndarray, listed: bool) -> np.ndarray:
+def _by_position(
+    settings: TaskSettings, keyword: str, default: np.ndarray, listed: bool
+) -> np.ndarray:
     given = getattr(settings, keyword)
     values = default if given is None else numbers(keyword, given)
     if values.ndim != 1 or not len(values) or (len(values) > len(default) and not listed):
@@ -110,3 +138,114 @@ def _traffic(calendar: Calendar, train: Requests) -> np.ndarray:
     assert train.times is not None
     elapsed = np.sort(calendar.clock(train.times).elapsed)
     return np.searchsorted(elapsed, np.linspace(0, 1, _TRAFFIC_KNOTS)) / len(elapsed)
+
+
+def load_source(keywords: dict[str, Any]) -> tuple[TaskSettings, Dataset, NamedTask | None]:
+    """The settings with their name and a named task's own filled in, and the data as it is read."""
+    keywords = expand(keywords)
+    check_known("keyword", keywords, KEYWORDS)
+    if "task" not in keywords:
+        settings = TaskSettings(**keywords)
+        is_path = isinstance(settings.data, str | os.PathLike)
+        name = Path(settings.data).name if is_path else "data"
+        dataset = _read(settings)
+        timezone = settings.timezone or dataset.timezone
+        return replace(settings, name=settings.name or name, timezone=timezone), dataset, None
+    name = find_task(keywords["task"])
+    named = TASKS[name]
+    settings = TaskSettings(**override(named.keywords, keywords))
+    dataset = _load(name, named, settings)
+    own: dict[str, Any] = {"name": name, "cutoff": named.cutoff}
+    if settings.period is None:
+        own |= {"temporal": named.temporal, "horizon": named.horizon}
+    return replace(settings, **(own | settings.given(*own))), dataset, named
+
+
+def constrain(
+    dataset: Dataset, settings: TaskSettings, named: NamedTask | None
+) -> tuple[TaskSettings, Dataset, tuple[str, ...], csc_array]:
+    """The settings with any table of targets read, the grouped data, and the constraints."""
+    from_table = is_table(settings.targets)
+    if from_table:
+        settings = _with_targets_table(settings)
+    if settings.weights is not None:
+        dataset = without_groups(dataset)
+        return settings, dataset, *matrix_weights(settings.weights, dataset.n_items)
+    groups = named.groups if named and settings.groups is None else settings.groups
+    dataset = with_groups(dataset, groups, settings)
+    if dataset.groups is None:
+        raise ValueError("give groups (lists of items, a dict, a table or a column) or weights")
+    only_named = from_table or dataset.has_lists
+    return settings, dataset, *group_weights(dataset, settings.given(*GOALS), only_named)
+
+
+def _with_targets_table(settings: TaskSettings) -> TaskSettings:
+    """The table's costs come before one `cost` for all, and after a `cost` given by name."""
+    from rankgym.datasets.tables.groups import read_targets
+
+    targets, costs = read_targets(settings.targets, (settings.dialect or {}).get("decimal"))
+    cost = settings.cost
+    if costs:
+        if not isinstance(cost, Mapping | Real):
+            raise ValueError(
+                "the table of targets has costs, so give cost as one number or by name"
+            )
+        cost = costs | (dict(cost) if isinstance(cost, Mapping) else {"*": cost})
+    return replace(settings, targets=targets, cost=cost)
+
+
+def _read(settings: TaskSettings) -> Dataset:
+    if settings.data is None:
+        raise ValueError("give data (a path, an array, a DataFrame or a dict of splits) or a task")
+    for keyword in settings.given(*GENERATOR_SIZES):
+        raise ValueError(f"{keyword} sets a generator's size; it does not apply to your own data")
+    shared = ("groups", "period", "timezone", "temporal", "split_seed")
+    return read_own(settings.data, **settings.given(*READING, *shared))
+
+
+def _load(name: str, named: NamedTask, settings: TaskSettings) -> Dataset:
+    package = "real" if named.downloaded else "simulated"
+    load = import_module(f"rankgym.datasets.{package}.{named.module}").load
+    accepted = inspect.signature(load).parameters
+    for keyword in settings.given("data", *READING, *GENERATOR_SIZES):
+        if keyword not in accepted:
+            raise ValueError(f"the task {name} takes no {keyword}")
+    return load(**settings.given(*accepted))
+
+
+def check_assumptions(task: Task) -> None:
+    problem = task.problem
+    if problem.clicks and problem.exposure_weights[0] > 1:
+        raise ValueError(
+            "under progress='clicks', exposure_weights are the chances of a look, at most 1"
+        )
+    if problem.season:
+        _check_season(task)
+
+
+def _check_season(task: Task) -> None:
+    problem = task.problem
+    if problem.n_constraints > MOST_GROUPS_IN_A_SEASON:
+        raise ValueError(
+            f"a season takes at most {MOST_GROUPS_IN_A_SEASON} groups, not "
+            f"{problem.n_constraints}: for m groups, its oracle weighs 3^m plans in each period"
+        )
+    if problem.clicks:
+        raise ValueError(
+            "season does not go with progress='clicks': luck would decide who stays, so the "
+            "oracle would be no bound; use progress='impact', which counts expected clicks"
+        )
+    needs_more_to_help = "a season's oracle needs more items never to hurt, so it refuses"
+    if problem.normalised:
+        raise ValueError(f"{needs_more_to_help} utility='ndcg'")
+    if (problem.layout.weights < 0).any():
+        raise ValueError(f"{needs_more_to_help} negative weights")
+    for split in task.requests:
+        truth = task.lists(split, truth=True).scores
+        if ((truth < 0) & (truth > -float("inf"))).any():
+            raise ValueError(f"{needs_more_to_help} the negative relevance in the {split} split")
+        if task.temporal and task.periods(split) < problem.season:
+            raise ValueError(
+                f"season is {problem.season}, but the {split} split has only "
+                f"{task.periods(split)} periods"
+            )

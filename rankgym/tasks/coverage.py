@@ -9,11 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from rankgym.calendars import Calendar, as_moment, as_time
-from rankgym.checks import listing
-from rankgym.datasets.dataset import split_label
-from rankgym.datasets.requests import Requests
-from rankgym.limits import check_limit
+from rankgym._core.calendars import Calendar, as_moment, as_time
+from rankgym._core.checks import check_limit, listing
+from rankgym.datasets.requests import Requests, split_label
 
 Splits = dict[str, Requests]
 # If requests come at random, about one whole period in 300 is silent for this many usual gaps.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from rankgym.datasets.dataset import SPLITS
+from rankgym.datasets.requests import SPLITS
 from rankgym.solvers.response import respond
 from rankgym.tasks.build import build_task
 from rankgym.tasks.targets import natural_exposure
@@ -111,7 +111,7 @@ def _draw_targets(rng: np.random.Generator, aim: str, keywords: dict[str, Any]) 
     problem, natural = task.problem, natural_exposure(task, "train")
     # One set of prices reaches this for all constraints at once, so they do not conflict.
     prices = task.price_unit * rng.lognormal(1, 1, problem.n_constraints)
-    reached = respond(problem.rules, task.lists("train"), prices)[1].mean(axis=0) * problem.horizon
+    reached = respond(problem.spec, task.lists("train"), prices)[1].mean(axis=0) * problem.horizon
     way = {"slack": (-0.3, 0.1), "mild": (0.1, 0.5), "hard": (0.5, 1), "unreachable": (1, 2.5)}[aim]
     if rng.random() < 0.3:  # As a user sets them: each with no thought for the others.
         return natural + 0.6 * np.abs(natural) * rng.uniform(*way, problem.n_constraints)

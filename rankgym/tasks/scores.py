@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rankgym.datasets.dataset import UNAVAILABLE_BELOW, Dataset, split_label
-from rankgym.datasets.requests import Requests
-from rankgym.tasks.settings import Settings
+from rankgym.datasets.requests import UNAVAILABLE_BELOW, Dataset, Requests, split_label
+from rankgym.tasks.settings import TaskSettings
 
 _LARGEST = 1e30
 _MOST_ROUNDING = 0.01  # of the spread of a request's scores
@@ -25,7 +24,7 @@ def finite_scores(split: str, requests: Requests) -> Requests:
     return replace(requests, scores=scores, truth=truth)
 
 
-def check_scores(dataset: Dataset, settings: Settings) -> str:
+def check_scores(dataset: Dataset, settings: TaskSettings) -> str:
     """Refuse scores that do not suit the settings. Returns a note of their range."""
     splits = dataset.splits.values()
     for name, split in dataset.splits.items():

@@ -6,10 +6,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from rankgym.calendars import Calendar
+from rankgym._core.calendars import Calendar
+from rankgym._core.checks import check_choice, check_count, check_known, check_limit
 from rankgym.catalog import GENERIC_ID
-from rankgym.checks import check_choice, check_count, check_known
-from rankgym.limits import check_limit
 
 DEFAULT_COST = 10.0
 GENERATOR_SIZES = ("users", "n_providers", "periods", "test_periods", "days")
@@ -21,7 +20,7 @@ _ALTERNATIVES = ({"groups", "weights"}, set(GOALS), {"exposure", "exposure_weigh
 
 
 @dataclass(frozen=True)
-class Settings:
+class TaskSettings:
     """`RankingConstraintEnv` describes each. None means the default, or a named task's own."""
 
     task: str | None = None
@@ -96,7 +95,7 @@ class Settings:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
 
-KEYWORDS = tuple(setting.name for setting in fields(Settings))
+KEYWORDS = tuple(setting.name for setting in fields(TaskSettings))
 
 
 def expand(keywords: dict[str, Any]) -> dict[str, Any]:

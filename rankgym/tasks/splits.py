@@ -4,18 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from rankgym.calendars import Calendar
-from rankgym.datasets.dataset import Dataset, seeded_split, split_in_order, split_label
-from rankgym.datasets.requests import Requests
-from rankgym.limits import check_limit
+from rankgym._core.calendars import Calendar
+from rankgym._core.checks import check_limit
+from rankgym.datasets.requests import Dataset, Requests, seeded_split, split_in_order, split_label
 from rankgym.tasks.coverage import empty_note, empty_periods, whole_periods
 from rankgym.tasks.scores import check_scores, finite_scores
-from rankgym.tasks.settings import Settings
+from rankgym.tasks.settings import TaskSettings
 
 Splits = dict[str, Requests]
 
 
-def arrange(dataset: Dataset, settings: Settings, as_defined: bool = False) -> tuple[Dataset, int]:
+def arrange(
+    dataset: Dataset, settings: TaskSettings, as_defined: bool = False
+) -> tuple[Dataset, int]:
     """The data set as train, dev and test, and the horizon. Only temporal splits have `periods`.
 
     Args:

@@ -4,20 +4,31 @@ from dataclasses import replace
 
 import numpy as np
 
+from rankgym._core.checks import listing
 from rankgym.catalog import NamedTask
-from rankgym.checks import listing
 from rankgym.problem import Problem
-from rankgym.solvers.natural import add_natural_exposure, write_sorted_exposure
+from rankgym.solvers.response import add_natural_exposure
 from rankgym.tasks.constraints import per_constraint
-from rankgym.tasks.settings import GOALS, Settings
+from rankgym.tasks.settings import GOALS, TaskSettings
 from rankgym.tasks.task import Task
 
 
-def natural_exposure(task: Task, split: str) -> np.ndarray:
-    """Each constraint's mean exposure in a period when ranking by the scores, over all ties."""
-    exposure, truth = np.zeros(task.problem.n_constraints), task.lists(split, truth=True)
-    add_natural_exposure(task.problem.rules, task.lists(split), truth, exposure)
-    return exposure / task.length_in_periods(split)
+def natural_exposure(task: Task, split: str, share_ties: bool = True) -> np.ndarray:
+    """Each constraint's mean exposure in a period when sorting by the scores.
+
+    Args:
+        task: Gives the requests.
+        split: The one to sort.
+        share_ties: Average over all orders of tied items. The named tasks' targets are defined
+            without this, so that a tie goes to the lower index, as in the paper's code.
+    """
+    problem, lists = task.problem, (task.lists(split), task.lists(split, truth=True))
+    # Released targets keep their last digits, which depend on the order of the sums.
+    exposure = np.zeros((1 if share_ties else len(task.requests[split]), problem.n_constraints))
+    add_natural_exposure(problem.spec, *lists, share_ties, exposure)
+    if share_ties:
+        return exposure[0] / task.length_in_periods(split)
+    return exposure.mean(axis=0) * problem.horizon
 
 
 def usual_supply(task: Task, split: str) -> float:
@@ -25,7 +36,7 @@ def usual_supply(task: Task, split: str) -> float:
     return task.supply[split].sum() / task.length_in_periods(split)
 
 
-def with_given_targets(task: Task, settings: Settings) -> Problem:
+def with_given_targets(task: Task, settings: TaskSettings) -> Problem:
     """Under a calendar, a boost or a share follows the traffic."""
     problem = task.problem
     given = {
@@ -61,10 +72,7 @@ def with_named_targets(task: Task, named: NamedTask, width: int, horizon: int) -
     """A named task's own. `width` and `horizon` are the sizes of its whole data."""
     problem = task.problem
     if named.targets is None or problem.impact:
-        exposure = np.empty((len(task.requests[named.boost_split]), problem.n_constraints))
-        # These were released with ties going to the lower index.
-        write_sorted_exposure(problem.rules, task.lists(named.boost_split), exposure)
-        natural = exposure.mean(axis=0) * problem.horizon
+        natural = natural_exposure(task, named.boost_split, share_ties=False)
         supply = usual_supply(task, named.boost_split) if named.equal_share else 0.0
         equal = named.equal_share * supply / problem.n_constraints
         return replace(problem, targets=np.array(named.boost) * natural + equal)

@@ -1,22 +1,22 @@
 """A problem with its data."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rankgym.calendars import Clock
-from rankgym.checks import read_only
+from rankgym._core.calendars import Clock
+from rankgym._core.checks import check_limit, read_only
 from rankgym.datasets.requests import Requests
-from rankgym.limits import check_limit
 from rankgym.problem import Problem
 from rankgym.solvers.lists import Lists, select
-from rankgym.solvers.natural import supplies
+from rankgym.solvers.objective import target_so_far
 from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
 from rankgym.solvers.planning import EXACT, best_plan
-from rankgym.tasks.digest import digest_of
+from rankgym.solvers.response import supplies
 
 _GAP_IF_MANY = 1e-4  # What is learned from a plan needs its prices, and not their last digits.
 
@@ -120,8 +120,8 @@ class Task:
     @cached_property
     def supply(self) -> dict[str, np.ndarray]:
         """All the exposure that each request hands out."""
-        rules = self.problem.rules
-        return {split: read_only(supplies(rules, self.lists(split))) for split in self.requests}
+        spec = self.problem.spec
+        return {split: read_only(supplies(spec, self.lists(split))) for split in self.requests}
 
     def shares_done(self, split: str) -> np.ndarray:
         """At each request of a temporal split, the share of a usual period's requests before it."""
@@ -132,10 +132,9 @@ class Task:
 
     def targets_for(self, split: str, rows: np.ndarray | slice, periods: float = 1) -> np.ndarray:
         """The targets of so many `periods`, whose requests are `rows`."""
-        targets = periods * self.problem.rules.amounts
-        if self.problem.shares is not None:
-            targets += self.problem.shares * self.supply[split][rows].sum()
-        return targets
+        spec = self.problem.spec
+        supply = 0.0 if self.problem.shares is None else self.supply[split][rows].sum()
+        return target_so_far(periods * spec.amounts, spec.shares, supply)
 
     @property
     def is_long(self) -> bool:
@@ -162,7 +161,7 @@ class Task:
         problem, need = self.problem, self.targets_for(split, rows, periods)
         tolerance = _GAP_IF_MANY if problem.n_constraints > MANY_CONSTRAINTS else EXACT
         lists = select(self.lists(split), rows)
-        return best_plan(problem.rules, lists, need, problem.rules.cost, tolerance)
+        return best_plan(problem.spec, lists, need, problem.spec.cost, tolerance)
 
     @cached_property
     def train_plan(self) -> Plan:
@@ -207,3 +206,36 @@ class Task:
         """A hash of the data and the problem: tasks that share it give the same results."""
         empty = [np.array(starts) for starts in self.empty_periods.values() if starts]
         return digest_of(self.problem, self.requests.values(), self.temporal, empty)
+
+
+def digest_of(
+    problem: Problem, splits: Collection[Requests], temporal: bool, empty_periods: list[np.ndarray]
+) -> str:
+    dense = isinstance(problem.weights, np.ndarray)
+    parts: list[Any] = (
+        [problem.weights] if dense else [problem.layout.groups, problem.layout.weights]
+    )
+    parts += [problem.targets, problem.cost, problem.horizon, problem.utility_weights]
+    parts += [problem.exposure_weights, problem.names]
+    parts += [None if problem.items is None else tuple(problem.items)]
+    parts += [problem.normalised, problem.impact, problem.has_unavailable]
+
+    optional: list[Any] = [problem.calendar, problem.shares]
+    optional += [problem.clicks or None, problem.season or None]
+    shape = (-1,) if problem.listed else (-1, problem.n_items)
+    for name in ("scores", "positions", "truth", "items", "memberships"):
+        arrays = [getattr(requests, name) for requests in splits]
+        optional += [array.reshape(shape) for array in arrays if array is not None]
+    for requests in splits:
+        if problem.listed:
+            optional.append(requests.starts)
+        if problem.calendar and requests.times is not None:
+            optional.append(requests.times.view(np.int64))
+
+    optional += [starts.view(np.int64) for starts in empty_periods]
+    digest = hashlib.sha256(str(temporal).encode())
+    for part in parts + [part for part in optional if part is not None]:
+        digest.update(repr(part.shape if isinstance(part, np.ndarray) else part).encode())
+        if isinstance(part, np.ndarray):
+            digest.update(np.ascontiguousarray(part).data)
+    return digest.hexdigest()[:16]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import compiled
-from rankgym.situations.situation import Situation, usual_share
-from rankgym.solvers.rules import Rules
+from rankgym._core.jit import compiled
+from rankgym.situation import Situation, usual_share
+from rankgym.solvers.objective import ProblemSpec
 from rankgym.tasks.task import Task
 
 _PARTS = 8  # of a period, between which bursts are measured
@@ -29,17 +29,17 @@ class Outlook(NamedTuple):
 
 @compiled
 def outlook_of(
-    rules: Rules,
+    spec: ProblemSpec,
     usual_requests: np.ndarray,
     dispersions: np.ndarray,
     situation: Situation,
     row: int,
 ) -> Outlook:
-    seen, horizon = float(situation.step[row]), rules.horizon
-    if len(rules.traffic) == 0:
+    seen, horizon = float(situation.step[row]), spec.horizon
+    if len(spec.traffic) == 0:
         done = min(seen + 1, horizon)
         return Outlook(seen, (done - 1) / horizon, done / horizon, horizon - done, 0.0)
-    gone = min(usual_share(rules, situation.elapsed[row]), 1 - 1e-6)
+    gone = min(usual_share(spec, situation.elapsed[row]), 1 - 1e-6)
     usual = usual_requests[situation.weekday[row], situation.hour[row]]
     level_variance, burstiness = dispersions[0], dispersions[1]
     shape = 1 / level_variance + (seen + 1) / burstiness

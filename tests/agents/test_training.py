@@ -9,8 +9,8 @@ from helpers import play, small_env, splits
 
 import rankgym
 from rankgym import controllers
-from rankgym.evaluation.episodes import dev_scores
-from rankgym.outputs import sole_use
+from rankgym._core.files import sole_use
+from rankgym.evaluation.scoring import dev_scores
 
 sb3 = pytest.importorskip("stable_baselines3")
 QUICK = {"ppo": {"n_steps": 2}, "a2c": {}, "sac": {"learning_starts": 1500}}
@@ -19,7 +19,7 @@ QUICK["td3"] = QUICK["sac"]
 
 @pytest.fixture(autouse=True)
 def few_episodes(monkeypatch):
-    monkeypatch.setattr("rankgym.practice.classroom._MOST_EPISODES", 48)
+    monkeypatch.setattr("rankgym.agents.episodes._MOST_EPISODES", 48)
 
 
 def test_a_short_run_really_learns():
@@ -75,18 +75,18 @@ def test_the_constraints_shares_add_up_to_the_regret():
     from rankgym.agents import SharedVecEnv
 
     envs = SharedVecEnv(small_env(cost=1), seats=2)
-    room, rng, total = envs.classrooms[0], np.random.default_rng(0), np.zeros(2)
+    batch, rng, total = envs.batches[0], np.random.default_rng(0), np.zeros(2)
     envs.reset()
     while not envs.step(np.zeros((2, 1)))[2].all():  # The first episode begins in its middle.
         pass
-    world, problem, contexts = room.dynamics.world, room.task.problem, splits()["train"]
+    world, problem, contexts = batch.dynamics.world, batch.task.problem, splits()["train"]
     rows, utility, exposure = world.rows[0].copy(), 0.0, 0.0
     for row in rows:
         total += envs.step(rng.normal(0, 0.2, (2, 1)))[1]
         gained = truth.outcome(problem, contexts[row], world.rankings[0])
         utility, exposure = utility + gained[0], exposure + gained[1]
     best = truth.lp_value(problem, contexts[rows], problem.targets)
-    assert 10 * total @ room.scales == pytest.approx(problem.objective(utility, exposure) - best, rel=1e-4)  # fmt: skip # noqa: E501
+    assert 10 * total @ batch.scales == pytest.approx(problem.objective(utility, exposure) - best, rel=1e-4)  # fmt: skip # noqa: E501
 
 
 def test_an_agent_on_scores_calls_no_solver(monkeypatch):
@@ -94,7 +94,7 @@ def test_an_agent_on_scores_calls_no_solver(monkeypatch):
     agent = rankgym.train(env, action="scores", steps=200, show_progress=False)
     observation, _ = env.reset(seed=0)
     for name in ("_rank_at", "_score_at"):
-        monkeypatch.delattr(f"rankgym.policies.actions.{name}")
+        monkeypatch.delattr(f"rankgym.controllers.decisions.{name}")
     assert agent.predict(observation)[0] in env.action_space
 
 
@@ -123,7 +123,7 @@ def test_training_works_under_clicks_and_in_seasons(changes):
 
 @pytest.mark.parametrize(("plain", "force"), [(False, False), (True, False), (False, True)])
 def test_a_killed_training_carries_on_from_its_last_checkpoint(plain, force, monkeypatch):
-    from rankgym.agents import checkpoints
+    from rankgym.agents import training as checkpoints
 
     given = {"steps": 12_288, "out": "run", "plain": plain, "hyperparameters": {"n_steps": 8}}
     whole, calls = rankgym.train(small_env(), **given | {"out": None}), []

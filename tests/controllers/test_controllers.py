@@ -101,17 +101,6 @@ def test_inside_sb3s_evaluate_policy(name, action):
     assert returns == pytest.approx([play(policy, env)[1]] * 3, rel=1e-5)
 
 
-def test_stationary_follows_its_definition():
-    env = small_env(temporal=True, action="ranking", cost=0.4)
-    problem, prices = env.unwrapped.problem, np.zeros(2)
-    actions, _ = play(controllers.make("stationary", env, optimizer="sgd", lr=0.3), env)
-    for relevance, ranking in zip(splits()["test"], actions, strict=True):
-        best = truth.assignment_value(problem, relevance, prices)
-        assert truth.value(problem, relevance, ranking, prices) == pytest.approx(best)
-        exposure = truth.outcome(problem, relevance, ranking)[1]
-        prices = np.clip(prices + 0.3 * (problem.targets / 24 - exposure), 0, 0.4)
-
-
 def test_a_price_controller_also_plays_a_prices_env():
     envs = small_env(), small_env(action="prices")
     scores, prices = (play(controllers.make("stationary", env, **ADAM), env)[1] for env in envs)

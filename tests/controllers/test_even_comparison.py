@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -8,7 +9,7 @@ from helpers import small_env
 
 import rankgym
 from rankgym import controllers
-from rankgym.controllers.cost_aware import CostAware
+from rankgym.controllers import cost_aware
 
 PRICED = ["stationary", "predictive", "cost-aware"]
 STEP = {"optimizer": "sgd", "lr": 0.01}
@@ -38,8 +39,7 @@ def test_an_unknown_start_is_refused():
 
 
 def test_a_file_from_before_the_setting_starts_at_zero():
-    controllers.make("stationary", small_env(), **STEP).save("saved.npz")
-    arrays = dict(np.load("saved.npz"))
+    arrays = dict(np.load(Path(__file__).parents[1] / "formats" / "2" / "idle.npz"))
     header = json.loads(str(arrays["header"]))
     header["params"]["dict"].remove(["start", "zero"])
     np.savez("older.npz", **arrays | {"header": json.dumps(header)})
@@ -48,13 +48,13 @@ def test_a_file_from_before_the_setting_starts_at_zero():
 
 @pytest.fixture
 def planned(monkeypatch):
-    counts, forecasts = [], CostAware.forecasts
+    counts, plan = [], cost_aware.forecasts_from_draws
 
-    def noting(self, task):
-        counts.append(self.params["forecasts"])
-        return forecasts(self, task)
+    def noting(task, count, rng):
+        counts.append(count)
+        return plan(task, count, rng)
 
-    monkeypatch.setattr(CostAware, "forecasts", noting)
+    monkeypatch.setattr(cost_aware, "forecasts_from_draws", noting)
     return counts
 
 

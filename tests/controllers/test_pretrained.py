@@ -44,12 +44,12 @@ def test_one_command_trains_a_network_of_the_same_shape(cli, tmp_path):
 
 def test_every_generated_problem_pays_rewards_of_one_size():
     pytest.importorskip("stable_baselines3")
-    from rankgym.agents.seats import SeatsVecEnv
-    from rankgym.practice.curriculum import generated_classroom
+    from rankgym.agents.pretraining import generated_episodes
+    from rankgym.agents.vec_env import SubEnvs
 
-    rooms = [generated_classroom(index) for index in (1, 2, 3, 4)]
-    envs, rng = SeatsVecEnv(rooms), np.random.default_rng(0)
+    batches = [generated_episodes(index) for index in (1, 2, 3, 4)]
+    envs, rng = SubEnvs(batches), np.random.default_rng(0)
     envs.reset()
     rewards = np.array([envs.step(rng.uniform(-1, 1, envs.num_envs))[1] for _ in range(300)])
-    by_room = np.split(rewards, np.cumsum([room.seats for room in rooms])[:-1], axis=1)
-    assert max(np.sqrt(np.mean(each**2)) for each in by_room) < 0.05
+    by_batch = np.split(rewards, np.cumsum([batch.num_envs for batch in batches])[:-1], axis=1)
+    assert max(np.sqrt(np.mean(each**2)) for each in by_batch) < 0.05

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from rankgym.datasets.own import read_own
-from rankgym.tasks.settings import Settings
+from rankgym.tasks.settings import TaskSettings
 from rankgym.tasks.splits import arrange
 
 ROWS, ITEMS = 60, tuple("abcd")
@@ -191,11 +191,11 @@ def test_an_hour_alone_or_rival_times_are_asked_about():
 
 def test_a_table_with_times_is_split_by_time_unless_a_seed_is_given():
     frame = wide().assign(date=HOURS)[::-1]
-    by_time = arrange(read_own(frame), Settings())[0].splits
+    by_time = arrange(read_own(frame), TaskSettings())[0].splits
     assert (by_time["test"].scores == SCALES["fractions"][48:].ravel()).all()
     assert by_time["test"].periods is None
     seeded, timeless = (
-        arrange(read_own(table, split_seed=3), Settings(split_seed=3))[0].splits["test"].scores
+        arrange(read_own(table, split_seed=3), TaskSettings(split_seed=3))[0].splits["test"].scores
         for table in (frame, frame[list(ITEMS)])
     )
     assert (seeded == timeless).all()

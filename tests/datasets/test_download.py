@@ -14,8 +14,8 @@ import pandas as pd
 import pytest
 
 from rankgym import __version__
-from rankgym.datasets import kuairec, lastfm, tv_audience
-from rankgym.datasets.download import Archive
+from rankgym.datasets.downloads import Archive
+from rankgym.datasets.real import kuairec, lastfm, tv_audience
 from rankgym.tasks.build import build_task
 
 ARRAYS = dict(
@@ -91,8 +91,8 @@ def test_a_download_names_us_and_a_refusal_shows_its_status(server, cli, status)
 
 def test_eight_processes_on_a_cold_cache_share_one_download(server):
     program = f"""
-from rankgym.datasets import tv_audience
-from rankgym.datasets.download import Archive
+from rankgym.datasets.real import tv_audience
+from rankgym.datasets.downloads import Archive
 tv_audience.ARCHIVE = {server.archive!r}
 print(tv_audience.load().splits["test"].scores.sum())
 """

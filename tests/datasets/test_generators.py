@@ -54,7 +54,7 @@ def test_sizes_are_keywords():
     market = build_task(
         task="Marketplace", n_items=90, n_providers=3, users=40, horizon=7, cutoff=4
     )
-    assert (market.problem.weights.sum(axis=1).tolist(), market.problem.rules.depth) == (
+    assert (market.problem.weights.sum(axis=1).tolist(), market.problem.spec.depth) == (
         [30] * 3,
         4,
     )

@@ -10,14 +10,15 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_flow
 
 from rankgym.catalog import TRAFFIC_PROMISES
-from rankgym.datasets import movielens, traffic
+from rankgym.datasets.real import movielens
+from rankgym.datasets.simulated import traffic
 from rankgym.tasks.build import build_task
-from rankgym.tasks.settings import Settings
+from rankgym.tasks.settings import TaskSettings
 from rankgym.tasks.splits import arrange
 
 
 def by_day(dataset):
-    return arrange(dataset, Settings(period="day"), as_defined=True)[0].splits
+    return arrange(dataset, TaskSettings(period="day"), as_defined=True)[0].splits
 
 
 def test_movielens_scores_unseen_films_by_a_model_of_the_train_days():

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rankgym.cli.task_options import task_keywords
-from rankgym.tasks.sources import constrain, load_source
+from rankgym.cli.options import task_keywords
+from rankgym.tasks.build import constrain, load_source
 from rankgym.tasks.splits import arrange
 
 

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rankgym.threads import thread_count
+from rankgym._core.threads import thread_count
 
 COUNT = 1001
 

@@ -9,7 +9,7 @@ from scipy import stats
 import rankgym
 from rankgym import controllers
 from rankgym.evaluation.inspection import inspect_targets, utility_by_target_size
-from rankgym.evaluation.summary import summarise
+from rankgym.evaluation.intervals import summarise
 
 
 def by_relevance(observation):

@@ -11,7 +11,7 @@ from helpers import small_env, splits
 
 import rankgym
 from rankgym import controllers
-from rankgym.evaluation.episodes import dev_scores
+from rankgym.evaluation.scoring import dev_scores
 
 TASK = ["--data", "data.npz", "--groups", "1,2", "--groups", "2,3", "--boost", "1.2,1.4"]
 METHODS = """

@@ -1,15 +1,18 @@
 """Files that earlier releases wrote still open. Add a folder for each format; never edit one."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import splits
+from helpers import ONLINE, small_env, splits
+from logs import random_log, replay
 
 import rankgym
 
-FORMAT_1 = Path(__file__).parent / "1"
+FORMAT_1, FORMAT_2 = Path(__file__).parent / "1", Path(__file__).parent / "2"
+EXPECTED = json.loads((FORMAT_2 / "expected.json").read_text())  # What 0.2.0 did with each file.
 
 
 @pytest.mark.parametrize(
@@ -41,6 +44,44 @@ def test_lookahead_finishes_its_period_as_well_as_the_release_that_saved_it():
     assert np.mean(objectives) == pytest.approx(26.761, abs=0.01)  # What 0.1.0 reaches.
 
 
-def test_a_benchmarks_folder_gives_its_report(cli):
-    assert cli("report", FORMAT_1 / "benchmark", "--out", "out")[0] == 0
-    assert pd.read_csv("out/leaderboard.csv")["regret"][0] == pytest.approx(26.066716)
+@pytest.mark.parametrize(("folder", "regret"), [(FORMAT_1, 26.066716), (FORMAT_2, 0.5720869)])
+def test_a_benchmarks_folder_gives_its_report(cli, folder, regret):
+    assert cli("report", folder / "benchmark", "--out", "out")[0] == 0
+    assert pd.read_csv("out/leaderboard.csv")["regret"][0] == pytest.approx(regret)
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize(
+    "name", [*ONLINE, "cost-aware-clicks", "proportional-season", "live-agent"]
+)
+def test_a_live_ranker_of_format_2_goes_on_as_the_release_that_saved_it(name, saved_again):
+    ranker = rankgym.load_controller(FORMAT_2 / f"{name}.npz")
+    if saved_again:
+        ranker.save("again.npz")
+        ranker = rankgym.load_controller("again.npz")
+    assert [ranker.rank(scores).tolist() for scores in splits(seed=5)["test"][10:]] == EXPECTED[
+        name
+    ]
+
+
+def test_format_2_keeps_a_day_in_progress_the_day_before_and_new_targets():
+    ranker, log = rankgym.load_controller(FORMAT_2 / "daily.npz"), random_log()
+    assert ranker.step and ranker.status(previous=True)["target"]["s0"] == 6
+    later = log[log["request_id"].isin(log["request_id"].unique()[30:70])]
+    assert replay(ranker, later)[0] == pytest.approx(EXPECTED["daily"])
+    assert ranker.status()["target"]["s0"] == 8
+
+
+def test_a_controller_of_format_2_that_never_ran_starts_a_period():
+    ranker = rankgym.load_controller(FORMAT_2 / "idle.npz")
+    rankings = [ranker.rank(scores).tolist() for scores in splits(seed=5)["test"]]
+    assert rankings[10:] == EXPECTED["stationary"]
+
+
+@pytest.mark.parametrize("name", ["agent", "plain-agent"])
+def test_an_agent_of_format_2_scores_as_it_did(name):
+    pytest.importorskip("stable_baselines3")
+    rankgym.load_agent(FORMAT_2 / name).save("again")
+    for folder in (FORMAT_2 / name, "again"):
+        table = rankgym.evaluate(rankgym.load_agent(folder), small_env(), 2)
+        assert list(table["objective"]) == pytest.approx(EXPECTED[name])

@@ -4,8 +4,8 @@ import truth
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rankgym.solvers.blocks import plan_in_blocks, plan_scenarios
 from rankgym.solvers.planning import best_plan, plan_jointly
-from rankgym.solvers.scenarios import plan_in_blocks, plan_scenarios
 from rankgym.solvers.softened import plan_softly
 
 
@@ -49,8 +49,8 @@ def test_the_plan_for_several_sequences_matches_scipys_lp(case, count):
     sequences = np.random.default_rng(count).integers(len(contexts), size=(count, len(contexts)))
     sequences[0] = range(len(contexts))
     counts = np.array([np.bincount(row, minlength=len(contexts)) for row in sequences])
-    rules, lists, need, cost = truth.solver_input(problem, contexts)
-    case = rules, lists, sequences, need, cost
+    spec, lists, need, cost = truth.solver_input(problem, contexts)
+    case = spec, lists, sequences, need, cost
     plan = plan_scenarios(*case, 1e-9, 0 * cost)
     utility, exposure = plan.outcome()
     found = problem.objective(counts @ utility, counts @ exposure).mean()

@@ -38,7 +38,7 @@ def test_best_ranking_matches_scipy(case, seed):
 def test_zero_prices_sort_by_relevance_with_ties_to_the_lower_index(case):
     problem, (relevance,) = case
     ranking = problem.best_ranking(relevance, np.zeros(problem.n_constraints))
-    depth = problem.rules.depth
+    depth = problem.spec.depth
     assert list(ranking[:depth]) == list(np.argsort(-relevance, kind="stable")[:depth])
 
 

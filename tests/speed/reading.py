@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from timing import Row, python, seconds
 
-from rankgym.datasets import kuairec
+from rankgym.datasets.real import kuairec
 
 PEAK = "; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 

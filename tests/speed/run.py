@@ -24,7 +24,7 @@ from solving import (
 from stepping import batches, frames, single, steps, vector
 from tabulate import tabulate
 
-from rankgym.evaluation.rehearsal import rehearse
+from rankgym.evaluation.warm_up import warm_up
 
 
 def goals():
@@ -59,7 +59,7 @@ def main(names):
     known = {section.__name__: section for section in SECTIONS}
     if unknown := set(names) - set(known):
         sys.exit(f"unknown sections {sorted(unknown)}; choose from {', '.join(known)}")
-    rehearse()  # So that no row times the compiler by mistake.
+    warm_up()  # So that no row times the compiler by mistake.
     for section in [known[name] for name in names] or SECTIONS:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             os.environ["RANKGYM_DATA"] = folder

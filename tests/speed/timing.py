@@ -94,7 +94,7 @@ def shaped(items, groups, steps, cutoff=None, **keywords):
 
 def scipy_solver(problem, contexts, prices):
     """SciPy's assignment solver alone, on matrices built beforehand."""
-    depth = problem.rules.depth
+    depth = problem.spec.depth
     bonus = np.outer(prices @ problem.weights, problem.exposure_weights[:depth])
     matrices = [
         -np.outer(relevance, problem.utility_weights[:depth]) - bonus for relevance in contexts

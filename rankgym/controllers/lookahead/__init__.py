@@ -1,7 +1,8 @@
 """`lookahead`: play the ranking that maximises utility less the future loss of what it leaves.
 
-`learning` builds the `forecast` of how exposure answers to prices. In `deciding`, `drift` corrects
-that forecast, `loss` prices what is left for later requests, and `search` picks the ranking.
+`learning` builds the `forecast` of how exposure responds to prices. In `deciding`, the `memory` of
+the period corrects that forecast, `loss` prices what is left for later requests, and `search` picks
+the ranking.
 """
 
 from functools import cached_property
@@ -9,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from rankgym.checks import check_array, check_choice, check_number
-from rankgym.compiled import record
-from rankgym.controllers.lookahead.books import PRICES, first_books
+from rankgym._core.checks import check_array, check_choice, check_number
+from rankgym._core.jit import record
+from rankgym.controllers.base import Controller, Params
+from rankgym.controllers.decisions import Adapter, Ranked
 from rankgym.controllers.lookahead.deciding import rank
 from rankgym.controllers.lookahead.forecast import KNOTS, Forecast
 from rankgym.controllers.lookahead.learning import learn_forecast
 from rankgym.controllers.lookahead.letting_go import LettingGo
-from rankgym.policies.controller import Controller, Params
-from rankgym.policies.protocol import Adapter, Ranked
-from rankgym.situations.situation import Situation
+from rankgym.controllers.lookahead.memory import PRICES, first_entries
+from rankgym.controllers.tuning import uses_settings
+from rankgym.situation import Situation
 from rankgym.tasks.task import Task
 
 _TINY = 1e-300
@@ -64,6 +66,7 @@ class Lookahead(Controller):
         check_choice("let_go", self.params.get("let_go", True), (True, False))
         check_array("patience", self.params.get("patience") or 0, ())
 
+    @uses_settings("use_dev")
     def learn(self, task: Task) -> dict[str, np.ndarray]:
         splits = ("train", "dev") if self.params["use_dev"] else ("train",)
         return learn_forecast(task, splits, self.rng)._asdict()
@@ -89,13 +92,13 @@ class Lookahead(Controller):
             raise ValueError("to_come has no slot of time")
 
     def first_memory(self) -> np.ndarray:
-        return first_books(self.learned["base_prices"]).view(float)
+        return first_entries(self.learned["base_prices"]).view(float)
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Ranked:
         situation = self.checked(situation, memory)
         rankings = np.empty(situation.relevance.shape, np.int64)
         settings = float(self.params["margin"]), float(self.params["evidence"])
-        rank(self.problem.rules, self._forecast, *settings, situation, memory, rankings)
+        rank(self.problem.spec, self._forecast, *settings, situation, memory, rankings)
         return Ranked(rankings, memory[:, PRICES])
 
     @cached_property

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from rankgym.compiled import compiled, inlined, linked
-from rankgym.controllers.lookahead.books import open_books
-from rankgym.controllers.lookahead.drift import note_exposure
+from rankgym._core.jit import compiled, inlined, linked
 from rankgym.controllers.lookahead.forecast import Forecast, rate_at, slot_at
 from rankgym.controllers.lookahead.loss import BANDS_SHAPE, Goal, loss_at, write_bands
+from rankgym.controllers.lookahead.memory import entries_of, note_exposure
 from rankgym.controllers.lookahead.search import Stakes, search
-from rankgym.situations.situation import Situation, candidates_of, write_need
+from rankgym.situation import Situation, candidates_of, need
 from rankgym.solvers.lists import NO_GROUP, Candidates
-from rankgym.solvers.rules import Rules
+from rankgym.solvers.objective import ProblemSpec
 from rankgym.tasks.traffic import Outlook, outlook_of
 
 _MOST_IN_TURN = 32  # constraints whose feedback is noted at one request
@@ -20,7 +19,7 @@ _TOLERANCE = 1e-3  # in utility units, for each constraint
 
 @compiled
 def rank(
-    rules: Rules,
+    spec: ProblemSpec,
     forecast: Forecast,
     margin: float,
     evidence: float,
@@ -29,19 +28,22 @@ def rank(
     rankings: np.ndarray,
 ) -> None:
     """Write a ranking for each episode, and update its `memory`."""
-    m, horizon = len(forecast.base_prices), rules.horizon
-    need, stride = np.empty(m), (m + _MOST_IN_TURN - 1) // _MOST_IN_TURN
+    m, horizon = len(forecast.base_prices), spec.horizon
+    needs, stride = np.empty(m), (m + _MOST_IN_TURN - 1) // _MOST_IN_TURN
     for row in range(len(rankings)):
-        outlook = outlook_of(rules, forecast.usual_requests, forecast.dispersions, situation, row)
-        books, turn = open_books(memory[row]), situation.step[row] % stride
+        outlook = outlook_of(spec, forecast.usual_requests, forecast.dispersions, situation, row)
+        entries, turn = entries_of(memory[row]), situation.step[row] % stride
         slot, _ = slot_at(forecast, max(outlook.now - (stride + 1) / 2 / horizon, 0.0))
         for j in range(turn, m, stride):
             exposure = situation.exposure[row, j]
-            note_exposure(forecast, books, j, slot, outlook.seen, horizon, exposure, evidence)
+            note_exposure(forecast, entries, j, slot, outlook.seen, horizon, exposure, evidence)
         in_play, candidates = _narrow(candidates_of(situation, row), turn, m, stride)
-        write_need(rules, situation, row, 1.0, need)
-        stakes = _plan(rules, forecast, outlook, books, margin, in_play, need, situation.cost[row])
-        search(rules, candidates, stakes, rankings[row])
+        for j in in_play:
+            needs[j] = need(spec, situation, row, j, 1.0)
+        stakes = _plan(
+            spec, forecast, outlook, entries, margin, in_play, needs, situation.cost[row]
+        )
+        search(spec, candidates, stakes, rankings[row])
 
 
 @linked
@@ -74,10 +76,10 @@ def _narrow(
 
 @linked
 def _plan(
-    rules: Rules,
+    spec: ProblemSpec,
     forecast: Forecast,
     outlook: Outlook,
-    books: np.ndarray,
+    entries: np.ndarray,
     margin: float,
     in_play: np.ndarray,
     need: np.ndarray,
@@ -95,8 +97,8 @@ def _plan(
     common = np.empty(feels.shape[1])
     for effect in range(len(common)):
         total = 0.0
-        for j in range(len(books)):
-            total += exerts[j, effect] * books[j].move
+        for j in range(len(entries)):
+            total += exerts[j, effect] * entries[j].move
         common[effect] = total
     slot, _ = slot_at(forecast, outlook.now)
     tolerance = 0.0
@@ -104,7 +106,7 @@ def _plan(
         tolerance = 0.0
         for index in range(count):
             j, from_others = in_play[index], 0.0
-            entry, growth = books[j], rules.usual_growth[j] / rules.horizon
+            entry, growth = entries[j], spec.usual_growth[j] / spec.horizon
             for effect in range(len(common)):
                 from_others += feels[j, effect] * (common[effect] - exerts[j, effect] * entry.move)
             goal = Goal(need[j], growth, cost[j], from_others + entry.shift)

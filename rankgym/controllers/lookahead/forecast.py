@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import inlined
+from rankgym._core.jit import inlined
+from rankgym.tasks.response import locate
 
 TIE = 1e-4  # in price units: far enough from the base price to win or lose every tie
 _DISTANCES = np.array([TIE, 0.01, 0.03, 0.07, 0.15, 0.3, 0.55, 1, 1.7, 3, 6, 15, 100, 1e4])
@@ -31,21 +32,6 @@ class Forecast(NamedTuple):
     # Under calendar periods: see `rankgym.tasks.traffic`.
     usual_requests: np.ndarray  # (7, 24), in a period, by weekday and hour
     dispersions: np.ndarray  # (2,), the variance of a period's level, and the burstiness
-
-
-@inlined
-def locate(knots: np.ndarray, value: float) -> tuple[int, float]:
-    """The segment of rising `knots` that holds `value`, and how far along it that is."""
-    index = 0
-    for knot in range(1, len(knots) - 1):
-        index += knots[knot] <= value
-    width = knots[index + 1] - knots[index]
-    return index, min(max((value - knots[index]) / width, 0.0), 1.0) if width > 0 else 1.0
-
-
-@inlined
-def between(values: np.ndarray, index: int, share: float) -> float:
-    return values[index] + share * (values[index + 1] - values[index])
 
 
 @inlined

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import compiled, inlined
-from rankgym.situations.situation import Situation, candidates_of, share_done
+from rankgym._core.jit import compiled, inlined
+from rankgym.situation import Situation, candidates_of, share_done
 from rankgym.solvers.lists import Candidates
+from rankgym.solvers.objective import ProblemSpec, dot, measure
 from rankgym.solvers.ranking import best_ranking
-from rankgym.solvers.rules import Rules, dot, measure
 
 _GRID = np.array([0, 0.3, 0.6, 1, 1.5, 2.2, 3.5, 6])  # in price units
 _FEWEST_REQUESTS = 8
@@ -33,13 +33,13 @@ class LettingGo(NamedTuple):
     def first_memory(self) -> np.ndarray:
         return np.zeros(len(self.price_units), _ENTRY).view(float)
 
-    def adapt(self, rules: Rules, situation: Situation, memory: np.ndarray) -> None:
-        _adapt(rules, self.price_units, self.patience, self.periods, situation, memory)
+    def adapt(self, spec: ProblemSpec, situation: Situation, memory: np.ndarray) -> None:
+        _adapt(spec, self.price_units, self.patience, self.periods, situation, memory)
 
 
 @compiled
 def _adapt(
-    rules: Rules,
+    spec: ProblemSpec,
     units: np.ndarray,
     patience: float,
     periods: int,
@@ -49,26 +49,24 @@ def _adapt(
     prices = np.empty(len(units))
     for row in range(len(memory)):
         entries, candidates = memory[row].view(_ENTRY), candidates_of(situation, row)
-        left = max((1 - share_done(rules, situation, row, 0.0)) * rules.horizon, 1.0)
+        left = max((1 - share_done(spec, situation, row, 0.0)) * spec.horizon, 1.0)
         for j in range(len(units)):
             prices[j] = entries[j].price if situation.cost[row, j] > 0 else 0.0
         for j in range(len(units)):
             if situation.cost[row, j] == 0:  # It has left, or this is the last period.
                 continue
             entry = entries[j]
-            _note_gains(rules, candidates, prices, j, units[j], entry)
-            target = situation.targets[row, j] + rules.usual_growth[j] * (left - 1) / rules.horizon
+            _note_gains(spec, candidates, prices, j, units[j], entry)
+            target = situation.targets[row, j] + spec.usual_growth[j] * (left - 1) / spec.horizon
             need = max(target - situation.exposure[row, j], 0.0)
             this_period, _ = _gain(entry, units[j], need / left)
-            per_period, knot = _gain(entry, units[j], target / rules.horizon)
+            per_period, knot = _gain(entry, units[j], target / spec.horizon)
             free, _ = _gain(entry, units[j], 0.0)
             # Kept, it is paid for until the last period, which is free. Let go, this one is free.
-            later = (periods - 2 - situation.period[row]) * rules.horizon
-            worth = (
-                left * (this_period - free) + later * max(per_period, 0.0) + rules.horizon * free
-            )
+            later = (periods - 2 - situation.period[row]) * spec.horizon
+            worth = left * (this_period - free) + later * max(per_period, 0.0) + spec.horizon * free
             variance = entry.squares[knot] / entry.seen - (entry.sums[knot] / entry.seen) ** 2
-            error = (later + rules.horizon) * np.sqrt(max(variance, 0.0) / entry.seen)
+            error = (later + spec.horizon) * np.sqrt(max(variance, 0.0) / entry.seen)
             kept = entry.seen < _FEWEST_REQUESTS or worth + patience * error >= 0
             entry.price = units[j] * _GRID[knot] if kept else 0.0
             if not kept:
@@ -88,7 +86,12 @@ def _gain(entry: np.void, unit: float, exposure: float) -> tuple[float, int]:
 
 @inlined
 def _note_gains(
-    rules: Rules, candidates: Candidates, prices: np.ndarray, j: int, unit: float, entry: np.void
+    spec: ProblemSpec,
+    candidates: Candidates,
+    prices: np.ndarray,
+    j: int,
+    unit: float,
+    entry: np.void,
 ) -> None:
     """Add this request's gains from group j to its `entry`, with the other `prices` held."""
     relevance, groups, weights = candidates
@@ -98,10 +101,10 @@ def _note_gains(
         for index in range(groups.shape[1]):
             if groups[slot, index] == j:
                 others[slot] = -np.inf
-    without = _earnings(rules, Candidates(others, groups, weights), prices)
+    without = _earnings(spec, Candidates(others, groups, weights), prices)
     for knot in range(len(_GRID)):
         prices[j] = unit * _GRID[knot]
-        gain = _earnings(rules, candidates, prices) - without
+        gain = _earnings(spec, candidates, prices) - without
         entry["sums"][knot] += gain
         entry["squares"][knot] += gain**2
     prices[j] = held
@@ -109,7 +112,7 @@ def _note_gains(
 
 
 @inlined
-def _earnings(rules: Rules, candidates: Candidates, prices: np.ndarray) -> float:
+def _earnings(spec: ProblemSpec, candidates: Candidates, prices: np.ndarray) -> float:
     ranking, exposure = np.empty(len(candidates.relevance), np.int64), np.empty(len(prices))
-    best_ranking(rules, candidates, prices, ranking)
-    return measure(rules, candidates, ranking, exposure) + dot(prices, exposure)
+    best_ranking(spec, candidates, prices, ranking)
+    return measure(spec, candidates, ranking, exposure) + dot(prices, exposure)

@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import inlined, linked
-from rankgym.controllers.lookahead.forecast import BASE_KNOT, KNOTS, Forecast, locate, slot_at
+from rankgym._core.jit import inlined, linked
+from rankgym.controllers.lookahead.forecast import BASE_KNOT, KNOTS, Forecast, slot_at
+from rankgym.tasks.response import locate
 from rankgym.tasks.traffic import Outlook
 
 _WIDTH, _MEAN, _SPREAD = range(3)  # A band's width in price, and X's mean and standard deviation.

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankgym.compiled import inlined, linked
+from rankgym._core.jit import inlined, linked
 from rankgym.controllers.lookahead.loss import loss_at
 from rankgym.solvers.lists import NO_GROUP, Candidates
+from rankgym.solvers.objective import ProblemSpec, assign, fill, measure, utility_scale
 from rankgym.solvers.ranking import best_ranking
-from rankgym.solvers.rules import Rules, assign, fill, measure, utility_scale
 from rankgym.solvers.sorting import sort_descending
 
 _PRICE_ROUNDS, _PASSES = 6, 4
@@ -33,7 +33,7 @@ class Stakes(NamedTuple):
 
 
 @inlined
-def search(rules: Rules, candidates: Candidates, stakes: Stakes, ranking: np.ndarray) -> None:
+def search(spec: ProblemSpec, candidates: Candidates, stakes: Stakes, ranking: np.ndarray) -> None:
     """Write the `ranking`."""
     bands, need, count = stakes.bands, stakes.need, len(stakes.need)
     trial, scratch = np.empty(len(ranking), np.int64), np.empty((3, count))
@@ -43,8 +43,8 @@ def search(rules: Rules, candidates: Candidates, stakes: Stakes, ranking: np.nda
     assign(high, stakes.cost)
     best, bound = -np.inf, np.inf
     for attempt in range(_PRICE_ROUNDS):
-        best_ranking(rules, candidates, prices, trial)
-        value = ceiling = measure(rules, candidates, trial, exposure)
+        best_ranking(spec, candidates, prices, trial)
+        value = ceiling = measure(spec, candidates, trial, exposure)
         for j in range(count):
             loss, wanted = loss_at(bands, j, need[j] - exposure[j])
             value -= loss
@@ -64,13 +64,13 @@ def search(rules: Rules, candidates: Candidates, stakes: Stakes, ranking: np.nda
             assign(ranking, trial)
         if bound - best <= stakes.tolerance:
             return
-    _sort_unshown(rules, candidates.relevance, ranking)
-    _move_items(rules, candidates, stakes, ranking)
+    _sort_unshown(spec, candidates.relevance, ranking)
+    _move_items(spec, candidates, stakes, ranking)
 
 
 @linked
-def _sort_unshown(rules: Rules, relevance: np.ndarray, ranking: np.ndarray) -> None:
-    unshown = ranking[rules.depth :]
+def _sort_unshown(spec: ProblemSpec, relevance: np.ndarray, ranking: np.ndarray) -> None:
+    unshown = ranking[spec.depth :]
     keys, scratch = np.empty(len(unshown)), np.empty((2, len(unshown)), np.int64)
     slots, order = scratch[0], scratch[1]
     for index in range(len(unshown)):
@@ -81,16 +81,18 @@ def _sort_unshown(rules: Rules, relevance: np.ndarray, ranking: np.ndarray) -> N
 
 
 @linked
-def _move_items(rules: Rules, candidates: Candidates, stakes: Stakes, ranking: np.ndarray) -> None:
+def _move_items(
+    spec: ProblemSpec, candidates: Candidates, stakes: Stakes, ranking: np.ndarray
+) -> None:
     """Move the groups' items to their best places: those near the top, and each group's next."""
     relevance, groups, _ = candidates
-    bands, scale, available = stakes.bands, utility_scale(rules, relevance), 0
+    bands, scale, available = stakes.bands, utility_scale(spec, relevance), 0
     for score in relevance:
         available += score > -np.inf
-    reach = min(available, rules.depth + 1, _POSITIONS)
+    reach = min(available, spec.depth + 1, _POSITIONS)
     scratch = np.empty((2, len(stakes.need)))
     unmet, tried = scratch[0], scratch[1]
-    measure(rules, candidates, ranking, unmet)
+    measure(spec, candidates, ranking, unmet)
     for j in range(len(unmet)):
         unmet[j] = stakes.need[j] - unmet[j]
 
@@ -107,19 +109,19 @@ def _move_items(rules: Rules, candidates: Candidates, stakes: Stakes, ranking: n
                 continue
             # Carry it to the top, down past every place, and back up to the best one.
             start = min(origin, reach - 1)
-            gain = _swap(rules, candidates, scale, bands, unmet, ranking, start, origin)
+            gain = _swap(spec, candidates, scale, bands, unmet, ranking, start, origin)
             for place in range(start, 0, -1):
-                gain += _swap(rules, candidates, scale, bands, unmet, ranking, place - 1, place)
+                gain += _swap(spec, candidates, scale, bands, unmet, ranking, place - 1, place)
             best, best_place = gain, 0
             for place in range(1, reach):
-                gain += _swap(rules, candidates, scale, bands, unmet, ranking, place - 1, place)
+                gain += _swap(spec, candidates, scale, bands, unmet, ranking, place - 1, place)
                 if gain > best:
                     best, best_place = gain, place
             pays = best > 1e-6 * stakes.tolerance
             for place in range(reach - 1, best_place if pays else start, -1):
-                _swap(rules, candidates, scale, bands, unmet, ranking, place - 1, place)
+                _swap(spec, candidates, scale, bands, unmet, ranking, place - 1, place)
             if not pays:
-                _swap(rules, candidates, scale, bands, unmet, ranking, start, origin)
+                _swap(spec, candidates, scale, bands, unmet, ranking, start, origin)
             moved |= pays
         if not moved:
             return
@@ -127,7 +129,7 @@ def _move_items(rules: Rules, candidates: Candidates, stakes: Stakes, ranking: n
 
 @linked
 def _swap(
-    rules: Rules,
+    spec: ProblemSpec,
     candidates: Candidates,
     scale: float,
     bands: np.ndarray,
@@ -138,12 +140,12 @@ def _swap(
 ) -> float:
     """Exchange the items at two places, and update the `unmet` need. Returns what that gains."""
     relevance, groups, weights = candidates
-    reads = rules.utility_weights[upper] - rules.utility_weights[lower]
-    views = rules.exposure_weights[upper] - rules.exposure_weights[lower]
+    reads = spec.utility_weights[upper] - spec.utility_weights[lower]
+    views = spec.exposure_weights[upper] - spec.exposure_weights[lower]
     gain = 0.0
     for slot, sign in ((ranking[lower], 1.0), (ranking[upper], -1.0)):
         gain += sign * scale * relevance[slot] * reads
-        seen = sign * views * (relevance[slot] if rules.impact else 1.0)
+        seen = sign * views * (relevance[slot] if spec.impact else 1.0)
         for entry in range(groups.shape[1]):
             j = int(groups[slot, entry])
             if j == NO_GROUP or seen == 0:

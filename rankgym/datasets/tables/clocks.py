@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rankgym.checks import listing
+from rankgym._core.checks import listing
 from rankgym.datasets.reading import Reading
+from rankgym.datasets.tables.columns import Column
 from rankgym.datasets.tables.roles import Roles, plain
-from rankgym.datasets.tables.table import Column
 from rankgym.datasets.tables.times import CLOCK, Times, in_utc, read_times
 
 # Under any other name, such as `time` or `hour`, a number may be a duration or come round again.

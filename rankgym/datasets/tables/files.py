@@ -13,11 +13,10 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import dataset, json, parquet
 
-from rankgym.checks import check_choice, existing_path, listing
+from rankgym._core.checks import check_choice, check_limit, existing_path, listing
 from rankgym.datasets.arrays import DECOMPRESSORS
-from rankgym.datasets.tables.table import NO_VALUE, Table
+from rankgym.datasets.tables.columns import NO_VALUE, Table
 from rankgym.datasets.tables.text import read_text
-from rankgym.limits import check_limit
 
 _UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".pt", ".h5", ".feather")
 

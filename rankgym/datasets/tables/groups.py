@@ -12,12 +12,18 @@ from rankgym.datasets.arrays import naming_errors
 from rankgym.datasets.combining import groups_of
 from rankgym.datasets.names import Names
 from rankgym.datasets.reading import as_list
+from rankgym.datasets.tables.columns import (
+    Column,
+    Table,
+    as_lists,
+    as_text,
+    holds_lists,
+    matches,
+    read_ids,
+)
 from rankgym.datasets.tables.files import open_table
-from rankgym.datasets.tables.ids import read_ids
-from rankgym.datasets.tables.lists import as_lists, holds_lists
 from rankgym.datasets.tables.numbers import read_numbers
 from rankgym.datasets.tables.roles import find_column, find_roles, only
-from rankgym.datasets.tables.table import Column, Table, as_text, matches
 
 
 def read_memberships(column: Column, dialect: Mapping[str, Any]) -> tuple[np.ndarray, Names]:

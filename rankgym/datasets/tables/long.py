@@ -5,19 +5,25 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rankgym.checks import listing
+from rankgym._core.checks import listing
 from rankgym.datasets.arrays import is_path
 from rankgym.datasets.names import Names
 from rankgym.datasets.reading import Part, Reading
 from rankgym.datasets.requests import Requests
-from rankgym.datasets.tables.clocks import context_times, row_times
+from rankgym.datasets.tables.clocks import context_times, row_times, time_columns
+from rankgym.datasets.tables.columns import (
+    Column,
+    Table,
+    first_rows,
+    holds_lists,
+    is_list,
+    joint_codes,
+    read_ids,
+    unroll,
+)
 from rankgym.datasets.tables.groups import read_memberships
-from rankgym.datasets.tables.ids import first_rows, joint_codes, read_ids
-from rankgym.datasets.tables.lists import holds_lists, unroll
-from rankgym.datasets.tables.logs import candidate_columns, request_key, request_times
 from rankgym.datasets.tables.numbers import check_no_marker, read_numbers, read_scores
-from rankgym.datasets.tables.roles import Roles, describe, plain
-from rankgym.datasets.tables.table import Column, Table, is_list
+from rankgym.datasets.tables.roles import Roles, describe, find_column, only, plain, usual_role
 
 _CODES = ("items", "memberships")
 
@@ -154,3 +160,63 @@ def _without_empty(part: Part) -> Part:
         time_order=None if order is None else np.searchsorted(kept, order[listed[order]]),
         labels={name: column.take(kept) for name, column in part.labels.items()},
     )
+
+
+def candidate_columns(table: Table, roles: Roles, reading: Reading) -> dict[str, Column]:
+    """The item and the score, and any groups, truth and position."""
+    named = (("groups", reading.groups), ("truth", reading.truth))
+    found = {
+        role: find_column(name, table.columns) for role, name in named if isinstance(name, str)
+    }
+    scores = [column for column in roles["score"] if column is not found.get("truth")]
+    options = {"item": roles["item"], "score": scores or roles["score"]}
+    options |= {"position": roles["position"]} if roles["position"] else {}
+    columns = {role: _one(role, each, table, roles, reading) for role, each in options.items()}
+    return columns | {role: column for role, column in found.items() if column}
+
+
+def request_times(columns: dict[str, Column], roles: Roles, reading: Reading) -> list[Column]:
+    """The times, less any date that is an item's own, such as its release."""
+    times, item = time_columns(roles, reading), columns["item"]
+    if holds_lists(columns["score"]) or "time" in reading.columns:
+        return times
+    sure = [each for each in times if usual_role(each.name)]
+    ids = roles["context"] + roles["user"] + sure
+
+    def is_the_items(date: Column) -> bool:
+        of_request = any(_settles(each, date) for each in ids)
+        return (
+            not of_request
+            and 2 * len(read_ids(item)[1]) <= len(item.cells)
+            and _settles(item, date)
+        )
+
+    return [each for each in times if not is_the_items(each)]
+
+
+def request_key(table: Table, roles: Roles, times: list[Column], reading: Reading) -> list[Column]:
+    """The columns that a request's rows share, where each row is one candidate."""
+    ids = roles["context"] + roles["user"]
+    if times and not ids:
+        return times
+    finest = next((each for each in ids if all(_settles(each, other) for other in ids)), None)
+    key = finest or _one("context", ids, table, roles, reading)
+    return [key, *times] if reading.period and key in roles["user"] else [key]  # Users come back.
+
+
+def _one(role: str, found: list[Column], table: Table, roles: Roles, reading: Reading) -> Column:
+    advice = (
+        f"Name {'one or several' if role == 'context' else 'it'} in {reading.advice(**{role: ...})}"
+    )
+    if not found and not {"item", "score"} & set(reading.columns):
+        names = [column.name for column in roles["item"] + roles["score"]]
+        advice += f"; or, if each column is an item, set {reading.advice(items=[*names, '*'])}"
+    return only(role, found, table.columns, advice)
+
+
+def _settles(ids: Column, other: Column) -> bool:
+    """Whether the rows that share an id share their value in the other column too."""
+    if ids is other:
+        return True
+    codes, values = (read_ids(each, allow_blank=True)[0] for each in (ids, other))
+    return bool((values[first_rows(codes)][codes] == values).all())

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
-from rankgym.datasets.dataset import UNAVAILABLE_BELOW
 from rankgym.datasets.reading import Reading
-from rankgym.datasets.tables.table import (
+from rankgym.datasets.requests import UNAVAILABLE_BELOW
+from rankgym.datasets.tables.columns import (
     MISSING,
     Column,
     Table,

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from rankgym.checks import check_known, listing
+from rankgym._core.checks import check_known, listing
+from rankgym._core.ids import spell_id
 from rankgym.datasets.reading import Reading, as_list
+from rankgym.datasets.tables.columns import Column, Table, as_text, is_numeric, is_text, matches
 from rankgym.datasets.tables.numbers import NUMBER, is_number
-from rankgym.datasets.tables.table import Column, Table, as_text, is_numeric, is_text, matches
 from rankgym.datasets.tables.times import DATE
-from rankgym.ids import spell_id
 
 Roles = dict[str, list[Column]]
 

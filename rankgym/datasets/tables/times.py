@@ -11,9 +11,8 @@ import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
 from rankgym.datasets.reading import Reading
-from rankgym.datasets.tables.ids import distinct, first_rows
+from rankgym.datasets.tables.columns import MISSING, Column, distinct, first_rows, is_numeric
 from rankgym.datasets.tables.numbers import NUMBER, read_numbers
-from rankgym.datasets.tables.table import MISSING, Column, is_numeric
 
 _YEAR, _MONTH = r"(19|20)\d\d", "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = (

@@ -1,22 +1,29 @@
-"""A wide table: a row for each context, and a column for each item."""
+"""A wide table: a row for each context, and a column for each item.
 
+A table is read so only where that is plain: its columns hold one kind of number, on one scale.
+"""
+
+import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from rankgym.checks import listing
+from rankgym._core.checks import listing
+from rankgym._core.ids import spell_id
 from rankgym.datasets.names import Names
 from rankgym.datasets.reading import Part, Reading, as_list
-from rankgym.datasets.requests import Requests
+from rankgym.datasets.requests import UNAVAILABLE_BELOW, Requests
 from rankgym.datasets.tables.clocks import context_times, row_times, time_columns
-from rankgym.datasets.tables.ids import first_rows, joint_codes, read_ids
-from rankgym.datasets.tables.items import LONG, check_items, runs_through_pairs
-from rankgym.datasets.tables.numbers import check_no_marker, read_scores
+from rankgym.datasets.tables.columns import Column, Table, first_rows, joint_codes, read_ids
+from rankgym.datasets.tables.numbers import check_no_marker, is_number, read_scores
 from rankgym.datasets.tables.roles import Roles, describe, holds_words, plain, usual_role
-from rankgym.datasets.tables.table import Column, Table
-from rankgym.ids import spell_id
+
+LONG = "columns={'context': ..., 'item': ..., 'score': ...}"
+_ENOUGH_ROWS, _ROWS_FOR_A_SCALE, _SAMPLED_ROWS = 8, 20, 250
+_ID_NAME = r".*([a-z]I[Dd]|[\W_][iI][dD])s?"
 
 
 def read_wide(table: Table, roles: Roles, reading: Reading) -> Part:
@@ -116,3 +123,92 @@ def _averaged(
             f"{reading.advice(ignore=[c.name for c in ids])} to make each row a context"
         )
     return pd.DataFrame(matrix).groupby(contexts).mean().to_numpy()
+
+
+def runs_through_pairs(matrix: np.ndarray) -> bool:
+    """Whether a narrow table's first two columns are a long table's: ids repeat, no pair does."""
+    if not 3 <= matrix.shape[1] <= 6 or (np.nan_to_num(matrix[:, :2], nan=0.5) % 1).any():
+        return False
+    pairs = pd.DataFrame(matrix[:, :2])
+    counts = pairs.nunique()
+    many = len(pairs) >= 20 and len(pairs) > 1.5 * counts[0]
+    return (many or len(pairs) == counts.prod() > 4) and not pairs.duplicated().any()
+
+
+def check_items(
+    table: Table, items: list[Column], matrix: np.ndarray, roles: Roles, reading: Reading
+) -> None:
+    """Ask about each item that is unlike the others, and each id or time that is like them."""
+    labels = {}
+    for role in {"context", "user", "index", "time"} - set(reading.columns):
+        for column in (c for c in roles[role] if is_number(c.first) and not _is_an_id(c, table)):
+            with suppress(ValueError):  # Then it holds text as well, and so no scores.
+                labels[column] = read_scores([column], table, reading)
+    step, count = max(1, len(matrix) // _SAMPLED_ROWS), len(items)
+    sample = np.hstack([each[::step] for each in (matrix, *labels.values())])
+    sample[np.abs(sample) >= -UNAVAILABLE_BELOW] = np.nan
+    unlike = _unlike(sample, count)
+    unlike[:count] |= _summarises(sample[:, :count])
+    unlike[:count] |= [c in roles["summary"] or bool(re.fullmatch(_ID_NAME, c.name)) for c in items]
+    doubted = zip([*items, *labels], [*unlike[:count], *~unlike[count:]], strict=True)
+    if names := [c.name for c, doubt in doubted if doubt and c not in roles["items"]]:
+        raise ValueError(
+            f"column {listing(map(repr, names))} looks like ids, times or totals by its name or "
+            f"its values, but could be an item; set {reading.advice(items=[*names, '*'])} if it "
+            f"is one, or {reading.advice(ignore=names)} if not, or give it its role there: "
+            f"context, time, or for a long table {LONG}"
+        )
+
+
+def _is_an_id(column: Column, table: Table) -> bool:
+    """One called like user_id; a user that never repeats; or the index, as pandas writes it."""
+    name = plain(column.name)
+    if usual_role(name) in ("context", "user") and not name.endswith("id"):
+        return column.first.isdigit() and len(column.cells.unique()) == len(column.cells)
+    return name[1:].endswith("id") or (column is table.columns[0] and name in ("", "unnamed0"))
+
+
+def _unlike(sample: np.ndarray, count: int) -> np.ndarray:
+    """For each column, whether it differs from most of the first `count`, which are the items."""
+    # An item may have few scores, but what describes a row is there on most rows.
+    full = np.isfinite(sample).sum(axis=0) >= max(len(sample) / 2, _ENOUGH_ROWS)
+    is_item = np.arange(len(full)) < count
+    peers = is_item & full if (is_item & full).sum() > 1 else is_item
+    fractions = (sample > np.floor(sample)).sum(axis=0) / (np.abs(sample) > 0).sum(axis=0).clip(1)
+    variety = 1 + (np.diff(np.sort(sample, axis=0), axis=0) > 0).sum(axis=0)
+    low, high, whole = np.fmin.reduce(sample), np.fmax.reduce(sample), fractions == 0
+    rises = whole & (np.diff(sample, axis=0) >= 0).all(axis=0)
+    floor, ceiling = np.median(low[peers]), np.median(high[peers])
+    outside = ((sample < floor) | (sample > ceiling)).mean(axis=0) > 0.2
+    on_a_scale = (low == floor) & (high == ceiling) & (low < high)
+    unlike = np.zeros(len(full), bool)
+    for odd, usual in (
+        (whole & (high > 0), fractions > 0.3),
+        ((fractions > 0.3) & (variety > 3), whole),
+        (rises & (variety >= _ENOUGH_ROWS), ~rises),
+        (whole & (variety == len(sample)), 2 * variety < len(sample)),
+        (outside & (~is_item | (len(sample) >= _ROWS_FOR_A_SCALE)), on_a_scale),
+    ):
+        unlike |= odd & (usual[peers].mean() >= 0.5)
+    return np.where(is_item, unlike & full, unlike | rises) | _far_above(np.abs(sample), peers)
+
+
+def _far_above(values: np.ndarray, peers: np.ndarray) -> np.ndarray:
+    """For each column, whether it is past a gap of five times in the upper half of their sizes."""
+    sizes = np.fmax.reduce(values, initial=0)
+    below = np.sort(sizes)[(np.searchsorted(np.sort(sizes), sizes) - 1).clip(0)]
+    leaps = ((values > np.maximum(5 * below, 1)).mean(axis=0) > 0.5) & (below > 0)
+    leaps &= below >= np.quantile(sizes[peers], 0.5, method="lower")
+    return sizes >= sizes[leaps].min(initial=np.inf)
+
+
+def _summarises(sample: np.ndarray) -> np.ndarray:
+    """For each column, whether it is the sum, count, mean or extreme of all those on one side."""
+    found = np.zeros(sample.shape[1], bool)
+    for side in (slice(None), slice(None, None, -1)) if len(sample) >= _ENOUGH_ROWS else ():
+        rows, counts = np.nan_to_num(sample[:50, side]), np.isfinite(sample[:50, side]).cumsum(1)
+        sums, *ends = (each.accumulate(rows, 1) for each in (np.add, np.minimum, np.maximum))
+        for summary in (each[:, 1:-1] for each in (sums, counts, sums / counts.clip(1), *ends)):
+            error, apart = (np.abs(c - summary).mean(axis=0) for c in (rows[:, 2:], rows[:, :1]))
+            found[side][2:] |= error < np.minimum(summary.std(axis=0) / 12, apart / 20)
+    return found

@@ -1,0 +1,1 @@
+"""Plumbing that the rest shares, and that knows nothing of ranking."""

@@ -1,0 +1,114 @@
+"""Stable-Baselines3 envs in which one network is shared by all constraints, or by all items."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+
+from rankgym._core.checks import check_count
+from rankgym.agents.agent import Agent
+from rankgym.agents.episodes import TrainingEpisodes
+from rankgym.controllers.outside_policies import check_saw_raw_observations
+from rankgym.envs.features import LARGEST_FEATURE
+from rankgym.envs.single import RankingConstraintEnv
+from rankgym.envs.vector import unwrap
+
+
+class SubEnvs(VecEnv):
+    """Batches of training episodes, in which each constraint or item has a one-number action."""
+
+    def __init__(self, batches: Sequence[TrainingEpisodes]) -> None:
+        self.batches, sizes = batches, [batch.num_envs for batch in batches]
+        self._firsts, size = np.cumsum(sizes)[:-1], batches[0].player.pacer.n_features
+        features = gym.spaces.Box(-LARGEST_FEATURE, LARGEST_FEATURE, (size,), np.float32)
+        self.num_envs, self.render_mode = sum(sizes), None
+        super().__init__(sum(sizes), features, gym.spaces.Box(-1, 1, (1,), np.float32))
+
+    def reset(self) -> np.ndarray:
+        if any(self._options):
+            raise ValueError("these sub-envs share their episodes, so they take no reset options")
+        seeds = [seed for seed in self._seeds if seed is not None]
+        self._reset_seeds()
+        self.reset_infos = [{} for _ in range(self.num_envs)]
+        return np.concatenate([batch.reset(seeds[0] if seeds else None) for batch in self.batches])
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = np.split(actions, self._firsts)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        batches = zip(self.batches, self._actions, strict=True)
+        results = [batch.step(actions) for batch, actions in batches]
+        features, rewards, ended, last = map(np.concatenate, zip(*results, strict=True))
+        infos: list[dict[str, Any]] = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
+        for env, final in zip(np.flatnonzero(ended).tolist(), last, strict=True):
+            infos[env]["terminal_observation"] = final
+        return features, rewards.astype(np.float32), ended, infos
+
+    def close(self) -> None:
+        pass
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if len(set(self._get_indices(indices))) != self.num_envs:
+            raise ValueError("the envs share their attributes, so set them on all at once")
+        setattr(self, attr_name, value)
+
+    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
+        raise AttributeError(f"there are no separate envs to call {method_name} on")
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+
+class SharedVecEnv(SubEnvs):
+    """The env that `rankgym.train` learns on, for your own `MlpPolicy`.
+
+    Each constraint of each episode is a sub-env, with its features as the observation, one number
+    as the action, and its share of the regret as the reward.
+
+    Args:
+        task: A task's name or file, or an env.
+        action: "prices"; or "scores", where each item that has a group is a sub-env, and the
+            ranking is a plain sort.
+        seats: About how many sub-envs.
+        seed: Chooses the training episodes.
+        **keywords: `gym.make`'s keywords that define a task.
+    """
+
+    def __init__(
+        self,
+        task: Any = None,
+        action: str = "prices",
+        seats: int = 512,
+        seed: int = 0,
+        **keywords: Any,
+    ) -> None:
+        check_count("seats", seats)
+        task = unwrap(task).task if hasattr(task, "unwrapped") else task
+        self.dev = RankingConstraintEnv(task=task, split="dev", **keywords)
+        self.player = Agent(self.dev, seed, action=action)
+        super().__init__([TrainingEpisodes(self.dev.task, self.player, seats, seed)])
+        self.members = len(self.batches[0].members)  # The sub-envs that share an episode.
+
+    def as_agent(self, model: Any) -> Agent:
+        """A `model` that was trained here, as a policy for the plain task and for any other."""
+        if model.observation_space != self.observation_space:
+            raise ValueError(
+                f"this model was trained on observations in {model.observation_space}, but these "
+                f"are in {self.observation_space}; of the wrappers, only VecNormalize carries over"
+            )
+        if model.get_vec_normalize_env() is None:
+            check_saw_raw_observations(model)
+        record = {
+            "algo": type(model).__name__.lower(),
+            "options": {"action": self.player.params["action"]},
+            "aids": ["reward=regret", "observation=features", "shared weights"],
+            "steps": model.num_timesteps // self.members,
+            "best_at": model.num_timesteps // self.members,
+            "task": None,
+        }
+        return self.player.changed(model=model, params=self.player.params | record)

@@ -1,0 +1,109 @@
+"""Other people's policies: giving them one `predict`, their own normalisation, and a seed."""
+
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rankgym.envs.features import FEATURES, ITEM_FEATURES, LARGEST_FEATURE, NEVER_NEGATIVE
+
+
+def is_from_sb3(policy: Any) -> bool:
+    return any(cls.__module__.startswith("stable_baselines3") for cls in type(policy).__mro__)
+
+
+def as_model(policy: Any, wrapped: bool) -> Any:
+    """Something with SB3's `predict`, which takes the env's observations as they come.
+
+    If the env's observations are `wrapped`, it may be that they are normalised already.
+    """
+    if not hasattr(policy, "predict"):
+        if not callable(policy):
+            raise ValueError(
+                f"a policy needs a predict method or must be a function, not {policy!r}"
+            )
+        return SimpleNamespace(predict=lambda observation, **_: (policy(observation), None))
+    if not hasattr(policy, "get_vec_normalize_env"):
+        return policy
+    if (normaliser := policy.get_vec_normalize_env()) is not None:
+        return SimpleNamespace(
+            predict=lambda observation, **rest: policy.predict(
+                normaliser.normalize_obs(observation), **rest
+            )
+        )
+    if not wrapped:
+        check_saw_raw_observations(policy)
+    return policy
+
+
+def check_saw_raw_observations(model: Any) -> None:
+    """Refuse an SB3 model with no `VecNormalize` at hand if it learned on normalised observations.
+
+    Its file does not say so. But it holds the last observation that the model saw, and about half
+    of the entries that are never negative are so once they have been normalised.
+    """
+    space = gym.spaces.flatten_space(model.observation_space)
+    if not isinstance(space, gym.spaces.Box) or not space.is_bounded():
+        raise ValueError(
+            "this model was trained behind a wrapper that normalises or changes observations; "
+            "evaluate it on an env in the same wrapper"
+        )
+    if (seen := model._last_obs) is None:  # Loading with an env forgets it.
+        is_on_policy = hasattr(model, "rollout_buffer_class")
+        is_raw = not is_on_policy or model._last_original_obs is None
+    else:
+        seen = (
+            np.hstack([seen[key] for key in model.observation_space])
+            if isinstance(seen, dict)
+            else seen
+        )
+        seen = seen.reshape(len(seen), -1)
+        is_raw = bool(((seen >= _least(space)) & (seen <= space.high)).all())
+    if not is_raw:
+        raise ValueError(
+            "this model was trained under VecNormalize, which normalises its observations, and "
+            "has been loaded without it; load it with env=VecNormalize.load(...)"
+        )
+
+
+def _least(space: gym.spaces.Box) -> np.ndarray:
+    """The least that each entry can be. The features' space is wider than some of them."""
+    if not (space.low == -LARGEST_FEATURE).all():
+        return space.low
+    names = FEATURES if space.low.size % len(ITEM_FEATURES) else ITEM_FEATURES
+    return np.resize(
+        [0 if name in NEVER_NEGATIVE else -LARGEST_FEATURE for name in names], space.shape
+    )
+
+
+@contextmanager
+def seeded(seed: int, policy: Any, env: Any) -> Iterator[None]:
+    """Seed the generators that a policy may draw from, and give the caller's states back after."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        for space in (env.action_space, getattr(policy, "action_space", None)):
+            if space is not None and hasattr(space, "np_random"):
+                bits = space.np_random.bit_generator
+                stack.callback(setattr, bits, "state", bits.state)
+                bits.state = type(bits)([seed, 2]).state
+        if torch := sys.modules.get("torch"):
+            # Left to themselves, `fork_rng` and `manual_seed` would touch every GPU.
+            device = getattr(policy, "device", None)
+            gpus = [device.index or 0] if device and getattr(device, "type", "") == "cuda" else []
+            stack.enter_context(torch.random.fork_rng(gpus))
+            for generator in (
+                torch.default_generator,
+                *(torch.cuda.default_generators[g] for g in gpus),
+            ):
+                generator.manual_seed(seed)
+        if getattr(policy, "use_sde", False):  # Its noise is drawn ahead of time.
+            getattr(policy, "actor", policy.policy).reset_noise()
+        yield

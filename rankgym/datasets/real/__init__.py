@@ -1,0 +1,1 @@
+"""Real data sets, which are downloaded on first use."""

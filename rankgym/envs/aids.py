@@ -1,0 +1,226 @@
+"""Learning aids: other terms for an env's actions, and more in its observations.
+
+The dynamics take rankings, sort keys, lotteries and real prices, and show the situation. `Aids`
+wraps them, and is the one place that knows `max_price`, `price_scale`, `residual`, `pacing` and
+`observation="features"`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from gymnasium import spaces
+
+from rankgym._core.jit import compiled, fixed_to, inlined, kernel_input, record, unlocked
+from rankgym.envs import stepping
+from rankgym.envs.curves import Curves, learn_curves
+from rankgym.envs.dynamics import Dynamics
+from rankgym.envs.episodes import Episode
+from rankgym.envs.features import FEATURES, ITEM_FEATURES, LARGEST_FEATURE, Pacer, View
+from rankgym.envs.options import EnvOptions, Goals
+from rankgym.envs.spaces import observation_space
+from rankgym.envs.state import World
+from rankgym.problem import Problem
+from rankgym.situation import Situation, share_done, target_size
+from rankgym.solvers.objective import ProblemSpec
+from rankgym.tasks.constraints import per_constraint
+from rankgym.tasks.task import Task
+
+_LOG_RANGE, _PACE_LIMIT = 10.0, 4.0
+_CURVES: WeakKeyDictionary[Task, Curves] = WeakKeyDictionary()
+
+
+def with_aids(task: Task, options: EnvOptions, count: int) -> "Aids":
+    """The dynamics of `count` envs, behind the aids that `options` ask for, if any."""
+    return (_Features if options.observation == "features" else Aids)(task, options, count)
+
+
+class Aids:
+    """Plays an env's actions on its `dynamics`, and gives its observations."""
+
+    def __init__(self, task: Task, options: EnvOptions, count: int) -> None:
+        self.task, self.options, self.dynamics = task, options, Dynamics(task, options, count)
+        self.price_scale = record(_price_scale(task, options))
+        # Under `residual`, a sort key is the relevance plus this times the action.
+        self.reach = 4 * task.score_scales[1] if options.residual else 0.0
+        # Whether the env shows the dynamics' own flat observation, as it is.
+        self.shows_flat = options.observation == "flat" and not options.pacing
+
+    def start(
+        self, episodes: Sequence[Episode], envs: np.ndarray, goals: Goals | None = None
+    ) -> None:
+        """See `Dynamics.start`."""
+        self.dynamics.start(episodes, envs, goals)
+
+    def step(self, actions: Any, batch: tuple[int, ...]) -> None:
+        """Play the env's `actions`, whose leading shape `batch` is `(count,)`, or `()` for one."""
+        dynamics, form = self.dynamics, self.options.action
+        actions = dynamics.checked(actions, batch, form)
+        if form == "prices":
+            dynamics.play(_play_price_actions, self.price_scale, kernel_input(actions), split=True)
+        elif form == "scores" and self.reach:
+            relevance = dynamics.world.observations[:, : actions.shape[1]]
+            dynamics.step(relevance + self.reach * actions.astype(float), form)
+        else:
+            dynamics.step(actions, form)
+
+    def shortcut(self, example: np.ndarray) -> Callable[[np.ndarray], None] | None:
+        """A quicker `step` for batches of just the `example`'s type and shape, if there is one."""
+        world, form = self.dynamics.world, self.options.action
+        if form == "prices":
+            kernel = fixed_to(_play_price_actions, world, self.price_scale, example.astype(float))
+            play = self.dynamics.bound(kernel, self.price_scale)
+            return lambda actions: play(actions.astype(float))
+        if self.reach:
+            return None
+        return self.dynamics.bound(fixed_to(stepping.KERNELS[form], world, example))
+
+    def observations(self) -> Any:
+        """A batch of the env's observations, which shares no memory with the world."""
+        observations, world = self.dynamics.observations(), self.dynamics.world
+        if not self.options.pacing:
+            return observations
+        so_far = world.situation, world.accounts.exposure
+        return with_pace(observations, self.task.problem, self.options.pacing, *so_far)
+
+    def observation_space(self) -> spaces.Box | spaces.Dict:
+        """That of one env's observations."""
+        space, problem = observation_space(self.task, self.options.observation), self.task.problem
+        if not self.options.pacing:
+            return space
+        limit = np.full(problem.n_constraints, _PACE_LIMIT, np.float32)
+        if isinstance(space, spaces.Dict):
+            return spaces.Dict({**space.spaces, "pace": spaces.Box(-limit, limit)})
+        shown = _shown_with_pace(problem, self.options.pacing)
+        return spaces.Box(np.append(space.low[shown], -limit), np.append(space.high[shown], limit))
+
+
+class _Features(Aids):
+    """For `observation="features"`, which remember what each episode's past actions brought."""
+
+    def __init__(self, task: Task, options: EnvOptions, count: int) -> None:
+        super().__init__(task, options, count)
+        if task not in _CURVES:
+            _CURVES[task] = learn_curves(task.without_truth)
+        self.pacer = Pacer(_CURVES[task], by_item=options.action == "scores")
+        self.memory = np.zeros((count, self.pacer.memory_size))
+        self._seen: tuple[View, np.ndarray] | None = None
+
+    def start(
+        self, episodes: Sequence[Episode], envs: np.ndarray, goals: Goals | None = None
+    ) -> None:
+        super().start(episodes, envs, goals)
+        self._seen = None
+
+    def step(self, actions: Any, batch: tuple[int, ...]) -> None:
+        dynamics, (view, memory) = self.dynamics, self._look()
+        actions, memory = dynamics.checked(actions, batch, self.options.action), memory.copy()
+        world = dynamics.world
+        prices, keys = self.pacer.apply(world.spec, world.situation, memory, view, actions)
+        dynamics.step(prices if keys is None else keys, self.options.action)
+        self.memory, self._seen = memory, None
+
+    def shortcut(self, example: np.ndarray) -> None:
+        return None
+
+    def observations(self) -> np.ndarray:
+        return self._look()[0].features.reshape(len(self.memory), -1).copy()
+
+    def observation_space(self) -> spaces.Box:
+        problem = self.task.problem
+        size = problem.n_constraints * len(FEATURES)
+        size = problem.n_items * len(ITEM_FEATURES) if self.pacer.by_item else size
+        return spaces.Box(-LARGEST_FEATURE, LARGEST_FEATURE, (size,), np.float32)
+
+    def _look(self) -> tuple[View, np.ndarray]:
+        """The features, and the memory with this request noted. Asking again changes nothing."""
+        if self._seen is None:
+            world = self.dynamics.world
+            memory = np.where(world.situation.step[:, None] > 0, self.memory, 0.0)
+            self._seen = self.pacer.look(world.spec, world.situation, memory), memory
+        return self._seen
+
+
+class PriceScale(NamedTuple):
+    """Actions from -1 to 1 span `[0, ceiling]` evenly, or a tenth to ten times `centre`."""
+
+    centre: np.ndarray  # (m,)
+    ceiling: np.ndarray  # (m,)
+    logarithmic: bool
+
+
+def _price_scale(task: Task, options: EnvOptions) -> PriceScale:
+    problem = task.problem
+    ceiling = per_constraint("max_price", options.max_price, problem.names)
+    ceiling = np.where(np.isnan(ceiling), problem.cost, ceiling)
+    if (ceiling < 0).any():
+        raise ValueError("max_price must not be negative")
+    if options.price_scale == "linear":
+        return PriceScale(ceiling / 2, ceiling, False)
+    centre = np.maximum(task.train_plan.prices, 0.1 * task.price_unit)  # No factor could lift 0.
+    return PriceScale(np.minimum(centre, ceiling), ceiling, True)
+
+
+@inlined
+def decode_prices(scale: PriceScale, actions: np.ndarray, prices: np.ndarray) -> None:
+    """Write the `prices` that a batch of `actions` stands for."""
+    for row in range(len(actions)):
+        for j in range(actions.shape[1]):
+            action = min(max(actions[row, j], -1.0), 1.0)
+            factor = _LOG_RANGE**action if scale.logarithmic else action + 1
+            prices[row, j] = min(scale.centre[j] * factor, scale.ceiling[j])
+
+
+def encode_prices(scale: PriceScale, prices: np.ndarray) -> np.ndarray:
+    """The actions that come closest to `prices`."""
+    factor = np.divide(prices, scale.centre, out=np.zeros_like(prices), where=scale.centre > 0)
+    if scale.logarithmic:
+        return np.clip(np.emath.logn(_LOG_RANGE, np.maximum(factor, 1e-9)), -1, 1).astype(
+            np.float32
+        )
+    return np.clip(factor - 1, -1, 1).astype(np.float32)
+
+
+@unlocked
+def _play_price_actions(world: World, scale: PriceScale, actions: np.ndarray) -> None:
+    if stepping.holds_nan(world, actions):
+        raise ValueError("the action's prices hold NaN")
+    decode_prices(scale, actions[world.first : world.stop], world.prices[world.first : world.stop])
+    stepping.play_best_rankings(world)
+
+
+def with_pace(
+    observations: Any,
+    problem: Problem,
+    pacing: bool | str,
+    situation: Situation,
+    exposure: np.ndarray,
+) -> Any:
+    """A batch of `observations` as an env with this `pacing` shows them."""
+    pace = np.empty(exposure.shape, np.float32)
+    _write_pace(problem.spec, situation, exposure, pace)
+    if isinstance(observations, dict):
+        return observations | {"pace": pace}
+    return np.concatenate([observations[:, _shown_with_pace(problem, pacing)], pace], axis=1)
+
+
+def _shown_with_pace(problem: Problem, pacing: bool | str) -> slice:
+    places = problem.flat.places
+    return (
+        slice(places["progress"].start, places["elapsed"].stop) if pacing == "only" else slice(None)
+    )
+
+
+@compiled
+def _write_pace(
+    spec: ProblemSpec, situation: Situation, exposure: np.ndarray, pace: np.ndarray
+) -> None:
+    """How much faster than an even pace each constraint must go from here: 0 is on course."""
+    for row in range(len(pace)):
+        share_left = max(1 - share_done(spec, situation, row, 0.0), 1 / spec.horizon)
+        for j in range(pace.shape[1]):
+            target = situation.targets[row, j]
+            extra = (target - exposure[row, j]) / share_left
+            extra -= target if spec.shares[j] == 0 else 0.0
+            pace[row, j] = min(max(extra / target_size(spec, j, target), -_PACE_LIMIT), _PACE_LIMIT)

@@ -1,0 +1,86 @@
+"""The best that an episode allows in hindsight, by its true relevance and over lotteries."""
+
+import hashlib
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from rankgym.envs.episodes import Episode
+from rankgym.envs.options import Goals
+from rankgym.solvers.lists import select
+from rankgym.solvers.plan import Plan
+from rankgym.solvers.planning import best_plan
+from rankgym.solvers.seasons import best_season
+from rankgym.tasks.task import Task
+
+_EXACT_WITHIN, _ROUNDING, _MOST_KEPT = 1e-6, 1e-14, 5_000
+# By task, then by split and set of requests: every policy's regret needs the same optimum.
+_SOLVED: WeakKeyDictionary[Task, dict[tuple[str, bytes], list[Plan]]] = WeakKeyDictionary()
+
+
+class Played(NamedTuple):
+    """What came of one episode of T steps and K periods."""
+
+    utility: np.ndarray  # (T,)
+    gathered: np.ndarray  # (K, m), each period's exposure
+    exposure: np.ndarray | None = None  # (T, m), in a trace
+    prices: np.ndarray | None = None  # (T, m), in a trace; NaN where the policy has none
+    gap: float = 0.0  # of an optimum that is not exact: how much more might be possible
+
+
+def plans_for(
+    task: Task, split: str, episode: Episode, goals: Goals | None = None
+) -> list[tuple[Plan, np.ndarray]]:
+    """Each period's plan, and where each of the period's steps stands in it.
+
+    The order of a period's requests does not change its plan, so reorderings share one. Each copy
+    of a repeated request has a place of its own, since the plan may treat the copies differently.
+    """
+    periods = episode.periods()
+    ordered = [np.sort(rows) for rows in periods]
+    marks = np.concatenate([*ordered, episode.ends], dtype=np.int64)
+    solved, key = _SOLVED.setdefault(task, {}), (split, hashlib.sha256(marks.data).digest())
+    spec = task.problem.spec
+    amounts, cost = goals or (spec.amounts, spec.cost)
+    if goals and ((amounts != spec.amounts).any() or (cost != spec.cost).any()):
+        solved = {}  # One episode's own goals will not come again.
+    elif len(solved) > _MOST_KEPT:  # Training draws new episodes without end.
+        solved.clear()
+    if key not in solved:
+        truth, more = task.lists(split, truth=True), amounts - spec.amounts
+        cases = [(select(truth, rows), task.targets_for(split, rows) + more) for rows in ordered]
+        if task.problem.season:
+            solved[key] = best_season(spec, cases)
+        else:
+            solved[key] = [best_plan(spec, *cases[0], cost.copy())]
+    places = [rows.argsort(kind="stable").argsort() for rows in periods]
+    return list(zip(solved[key], places, strict=True))
+
+
+def optimum(task: Task, split: str, episode: Episode, trace: bool = False) -> Played:
+    """The oracle's expected result. Under clicks it is the optimum for expected clicks."""
+    parts, gap = [], 0.0
+    for (plan, places), rows in zip(
+        plans_for(task, split, episode), episode.periods(), strict=True
+    ):
+        utility, gathered = plan.totals[0][places], plan.totals[1]
+        # A shortfall that is only rounding must not be charged at a huge cost.
+        gathered = np.where(plan.shortfall > 0, gathered, np.maximum(gathered, plan.need))
+        _check_against_bound(plan, utility.sum() - plan.cost @ plan.shortfall)
+        parts.append([utility, gathered[None]])
+        if trace:
+            parts[-1] += [plan.outcome()[1][places], np.tile(plan.prices, (len(rows), 1))]
+        gap += plan.gap if plan.gap > _EXACT_WITHIN * plan.size else 0.0
+    joined: Any = map(np.concatenate, zip(*parts, strict=True))
+    return Played(*joined)._replace(gap=gap)
+
+
+def _check_against_bound(plan: Plan, objective: float) -> None:
+    """An optimum lies between its dual bound and the certified gap below that."""
+    rounding = _EXACT_WITHIN * plan.size + _ROUNDING * (plan.cost @ np.abs(plan.need))
+    if not plan.bound - plan.gap - rounding <= objective <= plan.bound + rounding:
+        raise ArithmeticError(
+            f"the oracle's objective {objective:.9g} does not agree with its dual bound "
+            f"{plan.bound:.9g} and its gap {plan.gap:.3g}; this is a fault in rankgym"
+        )

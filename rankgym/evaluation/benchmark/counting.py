@@ -1,0 +1,70 @@
+"""The env that a factory trains on, single or vector, which counts its steps."""
+
+import inspect
+from typing import Any
+
+import gymnasium as gym
+
+from rankgym._core.checks import check_choice, check_count, require
+from rankgym.envs.single import RankingConstraintEnv
+from rankgym.envs.vector import RankingConstraintVectorEnv
+from rankgym.evaluation.policies import gets_dev_env
+from rankgym.tasks.task import Task
+
+
+class _CountedEnv(gym.Wrapper):
+    steps = 0
+
+    def step(self, action: Any) -> Any:
+        self.steps += 1
+        return self.env.step(action)
+
+
+class _CountedVectorEnv(gym.vector.VectorWrapper):
+    steps = 0
+
+    def step(self, actions: Any) -> Any:
+        self.steps += self.num_envs
+        return self.env.step(actions)
+
+
+def vector_settings(found: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that ask for a vector env. One that the factory itself names is its own."""
+    if not gets_dev_env(found, settings):
+        return {}
+    own = inspect.signature(found).parameters
+    asked = {name: settings[name] for name in {"num_envs", "vector"} & set(settings) - set(own)}
+    if "vector" in asked and "num_envs" in settings:
+        asked["num_envs"] = settings["num_envs"]
+    check_count("num_envs", asked.get("num_envs", 1))
+    check_choice("vector", asked.get("vector", "gymnasium"), ("gymnasium", "sb3"))
+    if asked.get("vector") == "sb3":
+        require("stable_baselines3", "rl")
+    return asked
+
+
+def counted_env(
+    task: Task, options: dict[str, Any], found: Any, settings: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """The train env, whose `steps` counts every sub-env's, and the settings left for `found`."""
+    asked = vector_settings(found, settings)
+    if not asked:
+        return _CountedEnv(RankingConstraintEnv(task=task, **options)), settings
+    own, count = inspect.signature(found).parameters, asked.get("num_envs", 1)
+    rest = {name: value for name, value in settings.items() if name not in asked or name in own}
+    if asked.get("vector") == "sb3":
+        return _counted_vec_env(task, count, options), rest
+    return _CountedVectorEnv(RankingConstraintVectorEnv(count, task=task, **options)), rest
+
+
+def _counted_vec_env(task: Task, count: int, options: dict[str, Any]) -> Any:
+    from rankgym.envs.sb3 import RankingVecEnv  # It imports torch.
+
+    class CountedVecEnv(RankingVecEnv):
+        steps = 0
+
+        def step_wait(self) -> Any:
+            self.steps += self.num_envs
+            return super().step_wait()
+
+    return CountedVecEnv(task, count, **options)

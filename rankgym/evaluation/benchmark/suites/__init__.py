@@ -1,0 +1,16 @@
+"""The suites: fixed tasks, cost, episodes and seeds, so that results can stand side by side."""
+
+from pathlib import Path
+from typing import Any
+
+from rankgym._core.checks import check_choice
+
+SUITES = ("core", "real")
+
+
+def read_suite(name: str) -> dict[str, Any]:
+    """An experiment's settings, all but its policies."""
+    from rankgym.tasks.settings import read_toml
+
+    check_choice("suite", name, SUITES)
+    return read_toml(Path(__file__).with_name(f"{name}.toml"))

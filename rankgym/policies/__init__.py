@@ -1,1 +1,0 @@
-"""What a policy is, and the machinery that tunes, plays and saves one."""

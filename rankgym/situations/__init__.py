@@ -1,1 +1,0 @@
-"""What a policy may know, and the two observations that encode it."""

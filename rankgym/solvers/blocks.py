@@ -1,0 +1,251 @@
+"""Plans under many constraints, or for several sequences of requests at once.
+
+With many rows, mixing whole-episode columns crawls. Here each block of requests has columns of its
+own, so a round adds many columns and few rounds are needed.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from rankgym._core.progress import progress
+from rankgym.solvers.column_generation import row_units
+from rankgym.solvers.linear_programme import TOLERANCE, LinearProgramme
+from rankgym.solvers.lists import Lists, select
+from rankgym.solvers.objective import ProblemSpec, hinge
+from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
+from rankgym.solvers.response import respond
+
+# From prices to each block's utility `(blocks,)` and sparse exposure `(blocks, rows)`.
+Totals = Callable[[np.ndarray], tuple[np.ndarray, sparse.csr_array]]
+
+_BLOCKS, _MOST_BLOCKS, _CHUNK_CELLS = 48, 4_000, 2_000_000
+_MOST_ROUNDS, _MOST_WORK = 500, 100_000  # rounds; rounds x constraints
+_SMOOTHING, _ROUNDING = 0.6, 1e-14
+_DESCENT_STEPS, _DESCENT_KEPT = 80, 40
+
+
+def plan_in_blocks(
+    spec: ProblemSpec, lists: Lists, need: np.ndarray, cost: np.ndarray, tolerance: float
+) -> Plan:
+    """The plan for one pass over `lists`. Stops at a gap of `tolerance` times the utility."""
+    count, m = len(lists.begins), len(need)
+    n_blocks = min(count, _MOST_BLOCKS if m > MANY_CONSTRAINTS else _BLOCKS)
+    block = np.arange(count) * n_blocks // count
+    firsts = np.searchsorted(block, np.arange(0, n_blocks, max(1, _CHUNK_CELLS // m)))
+    chunks = [(select(lists, rows), block[rows]) for rows in np.split(np.arange(count), firsts[1:])]
+
+    def totals(prices: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+        utility, exposure = [], []
+        for chunk, bins in chunks:
+            gained = respond(spec, chunk, prices, bins - bins[0])
+            utility.append(gained[0])
+            exposure.append(sparse.csr_array(gained[1]))
+        return np.bincount(block, np.concatenate(utility)), sparse.vstack(exposure, format="csr")
+
+    units, guesses = row_units(spec, lists, m), [np.zeros(m)]
+    if m > MANY_CONSTRAINTS:
+        guesses = _descend(spec, lists, need, cost, units)
+    members, prices, gap = _generate(totals, guesses, need, cost, units, count, tolerance)
+    return Plan(spec, lists, need, cost, *members, block, prices, gap)
+
+
+def plan_scenarios(
+    spec: ProblemSpec,
+    lists: Lists,
+    sequences: np.ndarray,
+    need: np.ndarray,
+    cost: np.ndarray,
+    tolerance: float,
+    start: np.ndarray,
+) -> Plan:
+    """The plan with the best mean objective over `sequences`, each a row of request indices.
+
+    Every request must occur in a sequence. `start` is a guess at the prices.
+    """
+    count, n_sequences, m = len(lists.begins), len(sequences), len(need)
+    n_blocks = min(_BLOCKS, count)
+    block = np.arange(count) * n_blocks // count
+    counts, draws, shares = draw_counts(sequences)
+    drawn = counts.tocoo()
+    gather = sparse.csr_array(
+        (drawn.data, (block[drawn.col] * n_sequences + drawn.row, drawn.col)),
+        shape=(n_blocks * n_sequences, count),
+    )
+
+    def totals(prices: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+        utility, exposure = respond(spec, lists, shares @ prices.reshape(n_sequences, m))
+        by_block = sparse.csr_array((gather @ exposure).reshape(n_blocks, -1))
+        return np.bincount(block, draws * utility), by_block
+
+    needs, costs, units, start = np.tile(
+        [need, cost, row_units(spec, lists, m), start], n_sequences
+    )
+    guesses = [0 * start, start]
+    members, prices, gap = _generate(
+        totals, guesses, needs, costs, units, sequences.size, tolerance
+    )
+    prices = prices.reshape(n_sequences, m).mean(axis=0)
+    return Plan(spec, lists, need, cost, *members, block, prices, gap / n_sequences, shares)
+
+
+def draw_counts(sequences: np.ndarray) -> tuple[sparse.csr_array, np.ndarray, sparse.csr_array]:
+    """How often each sequence draws each request; the requests' totals; each sequence's share.
+
+    A request's price is the mean of the sequences' prices, weighted by those shares.
+    """
+    drawn_by = np.repeat(np.arange(len(sequences)), sequences.shape[1])
+    counts = sparse.csr_array((np.ones(sequences.size), (drawn_by, sequences.ravel())))
+    draws = counts.sum(axis=0)
+    return counts, draws, sparse.csr_array((counts / draws).T)
+
+
+def _descend(
+    spec: ProblemSpec, lists: Lists, need: np.ndarray, cost: np.ndarray, units: np.ndarray
+) -> list[np.ndarray]:
+    """Prices that close in on the best ones from all sides, latest first.
+
+    Each price steps towards its need. Its step grows while the direction holds, and shrinks when
+    it turns (Rprop). The cost of this does not grow with the constraints.
+    """
+    one_bin, prices, last = np.zeros(len(lists.begins), np.int64), np.zeros(len(need)), 0 * need
+    tried: list[np.ndarray] = []
+    for _ in range(_DESCENT_STEPS):
+        utility, (exposure,) = respond(spec, lists, prices, one_bin)
+        if not tried:
+            steps = 0.02 * (np.abs(utility).mean() or 1.0) / spec.depth / units
+        direction = np.sign(need - exposure)
+        steps = steps * np.where(direction * last > 0, 1.3, np.where(direction * last < 0, 0.6, 1))
+        moved = np.clip(prices + direction * steps, 0, cost)
+        last, prices = direction * (moved != prices), moved
+        tried.append(prices)
+    return tried[: -_DESCENT_KEPT - 1 : -1]
+
+
+def _generate(
+    totals: Totals,
+    guesses: list[np.ndarray],
+    need: np.ndarray,
+    cost: np.ndarray,
+    units: np.ndarray,
+    steps: int,
+    tolerance: float,
+) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray, float]:
+    """Column generation. Returns the mix's members, the best prices, and the gap between them."""
+    best, upper = guesses[0], np.inf
+
+    def ask(prices: np.ndarray) -> tuple[np.ndarray, sparse.csr_array, np.ndarray]:
+        nonlocal best, upper
+        utility, exposure = totals(prices)
+        bound = utility.sum() + prices @ (exposure.sum(axis=0) - need)
+        if bound < upper:
+            upper, best = bound, prices
+        return utility, exposure, prices
+
+    first = ask(best)
+    magnitude = np.abs(first[0]).sum() or np.abs(cost * need).sum() or 1.0
+    master = Master(*first, need, cost, units, magnitude / steps)
+    for guess in guesses[1:]:
+        master.offer(*ask(guess))
+    stalled = False
+    rounds = iter(range(min(_MOST_ROUNDS, _MOST_WORK // len(need))))  # Most end far sooner.
+    for _ in progress(rounds, "solving a plan", "round"):
+        try:
+            duals = master.solve()
+        except ArithmeticError:  # The mix before still holds, and the gap says how good it is.
+            break
+        if upper - master.value() <= tolerance * magnitude + _ROUNDING * (best @ np.abs(need)):
+            break
+        prices = duals if stalled else duals + _SMOOTHING * (best - duals)
+        was_stalled, stalled = stalled, not master.offer(*ask(prices))
+        if stalled and was_stalled:
+            break
+    return master.members(), best, max(0.0, upper - master.value())
+
+
+class Master:
+    """Each block's columns are measured from its first, which is the slack of its row.
+
+    Args:
+        utility: `(blocks,)`, of the first columns.
+        exposure: Sparse `(blocks, rows)`, of the first columns.
+        prices: `(rows,)`, at which they are best.
+        need: `(rows,)`, the exposure to gather.
+        cost: `(rows,)`, for each unit of it that is unmet.
+        units: `(rows,)`, a typical exposure, and
+        utility_unit: a typical utility, which keep the LP's numbers near one.
+    """
+
+    def __init__(
+        self,
+        utility: np.ndarray,
+        exposure: sparse.csr_array,
+        prices: np.ndarray,
+        need: np.ndarray,
+        cost: np.ndarray,
+        units: np.ndarray,
+        utility_unit: float,
+    ) -> None:
+        self.first_utility, self.first_exposure = utility, exposure
+        self.need, self.cost = need - exposure.sum(axis=0), cost
+        self.units, self.levels = units, np.empty(0)
+        self.asked, self.known = [prices], set[tuple[int, float, float]]()
+        self.gains, self.changes = np.empty(0), sparse.csr_array((0, len(need)))
+        self.blocks, self.rounds = np.empty(0, int), np.empty(0, int)
+        self.prices: np.ndarray | None = None
+        # Columns of equal gain and equal product with this are the same column.
+        self.probe = np.random.default_rng(0).random(len(need)) / units
+        lower = np.append(self.need / units, np.full(len(utility), -np.inf))
+        upper = np.append(np.full(len(need), np.inf), np.ones(len(utility)))
+        self.programme = LinearProgramme(lower, upper, cost * units, utility_unit)
+
+    def solve(self) -> np.ndarray:
+        """Find the best mix. Returns the prices that clear it."""
+        levels, duals = self.programme.solve()
+        self.levels = levels / np.maximum(np.bincount(self.blocks, levels), 1.0)[self.blocks]
+        rows = len(self.need)
+        self.prices, self.rents = np.clip(duals[:rows] / self.units, 0, self.cost), -duals[rows:]
+        return self.prices
+
+    def value(self) -> float:
+        """The objective of the last mix, from its columns and not from the LP's numbers."""
+        levels = np.pad(self.levels, (0, len(self.gains) - len(self.levels)))
+        utility = self.first_utility.sum() + levels @ self.gains
+        return utility - hinge(self.cost, self.need, levels @ self.changes).sum()
+
+    def offer(self, utility: np.ndarray, exposure: sparse.csr_array, prices: np.ndarray) -> bool:
+        """Add the new columns that improve the last mix, if any. Returns whether any did."""
+        gains, changes = utility - self.first_utility, exposure - self.first_exposure
+        if self.prices is None:
+            (blocks,) = np.nonzero(np.diff(changes.indptr))
+        else:
+            slopes = gains + changes @ self.prices - self.rents
+            (blocks,) = np.nonzero(slopes > 2 * TOLERANCE * self.programme.unit)
+        marks = zip(
+            blocks.tolist(), gains[blocks].tolist(), (changes @ self.probe)[blocks], strict=True
+        )
+        new = [mark for mark in marks if mark not in self.known]
+        if not new:
+            return False
+        self.known.update(new)
+        blocks = np.array([mark[0] for mark in new])
+        gains, changes = gains[blocks], changes[blocks]
+        homes = sparse.eye_array(len(utility), format="csr")[blocks]
+        columns = sparse.hstack([changes * (1 / self.units), homes], format="csr")
+        self.programme.add_columns(gains, columns)
+        self.gains = np.append(self.gains, gains)
+        self.changes = sparse.vstack([self.changes, changes], format="csr")
+        self.blocks = np.append(self.blocks, blocks)
+        self.rounds = np.append(self.rounds, np.full(len(blocks), len(self.asked)))
+        self.asked.append(prices)
+        return True
+
+    def members(self) -> tuple[np.ndarray, np.ndarray]:
+        """The last mix, as prices `(members, rows)` and chances `(members, blocks)`."""
+        chances = np.zeros((len(self.asked), len(self.first_utility)))
+        solved = len(self.levels)
+        chances[self.rounds[:solved], self.blocks[:solved]] = self.levels
+        chances[0] = np.maximum(1 - chances.sum(axis=0), 0.0)
+        played = chances.any(axis=1)
+        return np.array(self.asked)[played], chances[played]

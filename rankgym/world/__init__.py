@@ -1,1 +1,0 @@
-"""What policies may not know: the requests to come, the truth, the draws, and the optimum."""
