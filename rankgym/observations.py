@@ -15,14 +15,15 @@ class FlatEncoding:
     def __init__(self, layout: Layout, spec: ProblemSpec) -> None:
         n, m = layout.n_slots, layout.n_constraints
         sizes = {"relevance": n, "progress": m, "elapsed": 1, "available": n * layout.flagged}
-        sizes |= {part.name: part.size for part in layout.extras}
+        sizes |= {part.name: part.size for part in layout.extras} | {"pace": m}
         ends = np.cumsum(list(sizes.values())).tolist()
         self.places = {
             name: slice(end - size, end)
             for (name, size), end in zip(sizes.items(), ends, strict=True)
         }
-        self.size, self.extras, self.spec = ends[-1], layout.extras, spec
-        self._with_aids = self.size + m  # An aid may add an entry for each constraint.
+        self.parts = {name: at for name, at in self.places.items() if name != "pace"}
+        self.size, self.extras, self.spec = ends[-2], layout.extras, spec
+        self._with_aids = ends[-1]  # Only an env with `pacing` shows the pace.
 
     def encode(self, situation: Situation) -> np.ndarray:
         """The observations of a batch of situations."""
@@ -121,7 +122,7 @@ class DictEncoding:
         self.fixed = [] if layout.listed else layout.membership
 
         # The keys that come from the flat observation, with their places in it.
-        self.places = {name: at for name, at in flat.places.items() if at.start < at.stop}
+        self.places = {name: at for name, at in flat.parts.items() if at.start < at.stop}
 
     def encode(self, flat: np.ndarray, situation: Situation) -> dict[str, np.ndarray]:
         """The dict of a batch, from its situations and their `flat` observations."""

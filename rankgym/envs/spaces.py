@@ -58,7 +58,7 @@ def observation_space(task: Task, observation: str) -> spaces.Box | spaces.Dict:
     bounds |= {"elapsed": (0, 1), "available": (0, 1)}
     bounds |= {part.name: (part.low, part.high) for part in flat.extras}
     low, high = np.empty((2, flat.size), np.float32)
-    for name, place in flat.places.items():
+    for name, place in flat.parts.items():
         low[place], high[place] = bounds[name]
     if observation == "flat":
         return spaces.Box(low, high)
