@@ -181,7 +181,7 @@ class Layout:
         if self.listed:
             groups, weights = np.full(shape, -1, np.int32), np.ones(shape)
         else:
-            groups, weights = self.groups[None], self.weights[None]
+            groups, weights = self.groups[None].copy(), self.weights[None].copy()
         items = np.tile(np.arange(n), (len(groups), 1))
         return record(
             Situation(

@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from rankgym._core.checks import check_count
 from rankgym.agents.agent import Agent
 from rankgym.agents.episodes import TrainingEpisodes
-from rankgym.controllers.outside_policies import check_saw_raw_observations
+from rankgym.controllers.outside_policies import check_same_observations
 from rankgym.envs.features import LARGEST_FEATURE
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.vector import unwrap
@@ -96,13 +96,7 @@ class SharedVecEnv(SubEnvs):
 
     def as_agent(self, model: Any) -> Agent:
         """A `model` that was trained here, as a policy for the plain task and for any other."""
-        if model.observation_space != self.observation_space:
-            raise ValueError(
-                f"this model was trained on observations in {model.observation_space}, but these "
-                f"are in {self.observation_space}; of the wrappers, only VecNormalize carries over"
-            )
-        if model.get_vec_normalize_env() is None:
-            check_saw_raw_observations(model)
+        check_same_observations(model, self.observation_space)
         record = {
             "algo": type(model).__name__.lower(),
             "options": {"action": self.player.params["action"]},

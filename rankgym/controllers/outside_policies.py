@@ -17,8 +17,8 @@ def is_from_sb3(policy: Any) -> bool:
     return any(cls.__module__.startswith("stable_baselines3") for cls in type(policy).__mro__)
 
 
-def as_model(policy: Any, wrapped: bool) -> Any:
-    """Something with SB3's `predict`, which takes the env's observations as they come.
+def as_model(policy: Any, space: gym.Space[Any] | None = None, wrapped: bool = False) -> Any:
+    """Something with SB3's `predict`, which takes an env's observations in `space` as they come.
 
     If the env's observations are `wrapped`, it may be that they are normalised already.
     """
@@ -30,41 +30,56 @@ def as_model(policy: Any, wrapped: bool) -> Any:
         return SimpleNamespace(predict=lambda observation, **_: (policy(observation), None))
     if not hasattr(policy, "get_vec_normalize_env"):
         return policy
-    if (normaliser := policy.get_vec_normalize_env()) is not None:
-        return SimpleNamespace(
-            predict=lambda observation, **rest: policy.predict(
-                normaliser.normalize_obs(observation), **rest
-            )
+    check_same_observations(policy, policy.observation_space if space is None else space, wrapped)
+    if (normaliser := policy.get_vec_normalize_env()) is None:
+        return policy
+    return SimpleNamespace(
+        predict=lambda observation, **rest: policy.predict(
+            normaliser.normalize_obs(observation), **rest
         )
-    if not wrapped:
-        check_saw_raw_observations(policy)
-    return policy
+    )
 
 
-def check_saw_raw_observations(model: Any) -> None:
-    """Refuse an SB3 model with no `VecNormalize` at hand if it learned on normalised observations.
-
-    Its file does not say so. But it holds the last observation that the model saw, and about half
-    of the entries that are never negative are so once they have been normalised.
-    """
-    space = gym.spaces.flatten_space(model.observation_space)
-    if not isinstance(space, gym.spaces.Box) or not space.is_bounded():
+def check_same_observations(model: Any, space: gym.Space[Any], wrapped: bool = False) -> None:
+    """Refuse an SB3 model that would not get the observations that it learned on."""
+    # The bounds differ from task to task, but a wrapper that rescales makes them all alike.
+    boxes: Any = map(gym.spaces.flatten_space, (model.observation_space, space))
+    is_rescaled = any(len({*box.low}) == len({*box.high}) == 1 for box in boxes)
+    if is_rescaled and model.observation_space != space:
         raise ValueError(
-            "this model was trained behind a wrapper that normalises or changes observations; "
-            "evaluate it on an env in the same wrapper"
+            "this model was trained on other observations than these; put the env in the same "
+            "wrappers. Only VecNormalize carries over by itself"
         )
-    if (seen := model._last_obs) is None:  # Loading with an env forgets it.
-        is_on_policy = hasattr(model, "rollout_buffer_class")
-        is_raw = not is_on_policy or model._last_original_obs is None
-    else:
-        seen = (
-            np.hstack([seen[key] for key in model.observation_space])
-            if isinstance(seen, dict)
-            else seen
-        )
-        seen = seen.reshape(len(seen), -1)
-        is_raw = bool(((seen >= _least(space)) & (seen <= space.high)).all())
-    if not is_raw:
+    if (normaliser := model.get_vec_normalize_env()) is None:
+        if not wrapped:
+            _check_saw_raw_observations(model)
+    elif normaliser.norm_obs and model.num_timesteps:
+        statistics = normaliser.obs_rms
+        statistics = statistics.values() if isinstance(statistics, dict) else [statistics]
+        if any(each.count < 1 for each in statistics):
+            raise ValueError(
+                "this model's VecNormalize is new; load it with env=VecNormalize.load(...)"
+            )
+
+
+def _check_saw_raw_observations(model: Any) -> None:
+    """A model's file does not say whether it learned under `VecNormalize`.
+
+    But it holds the last observation that the model saw, and about half of the entries that are
+    never negative are so once they have been normalised.
+    """
+    if (seen := model._last_obs) is None:
+        if model._last_original_obs is not None:  # Set by VecNormalize, or any replay buffer.
+            raise ValueError(
+                "loading this model with an env erased the sign of whether it was trained under "
+                "VecNormalize; load it with no env, or with env=VecNormalize.load(...)"
+            )
+        return
+    space: Any = gym.spaces.flatten_space(model.observation_space)
+    if isinstance(seen, dict):
+        seen = np.hstack([seen[key].reshape(len(seen[key]), -1) for key in model.observation_space])
+    seen = seen.reshape(len(seen), -1)
+    if not ((seen >= _least(space)) & (seen <= space.high)).all():
         raise ValueError(
             "this model was trained under VecNormalize, which normalises its observations, and "
             "has been loaded without it; load it with env=VecNormalize.load(...)"

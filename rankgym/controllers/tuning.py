@@ -1,5 +1,6 @@
 """Fitting a controller to a task: what it learns, and its settings, by successive halving."""
 
+import copy
 import itertools
 import math
 from collections import UserDict
@@ -50,16 +51,19 @@ def fit(blank: Any, task: Task, options: EnvOptions, seed: int) -> Any:
 
     Its own settings and its adapters' are tuned in turn, each with the others held.
     """
-    learner, given = _Learner(blank, task.without_truth, seed), blank.params
+    known = task.without_truth
+    if not type(blank).__module__.startswith("rankgym."):
+        known = copy.deepcopy(known)  # PyTorch and `ufunc.at` write to read-only arrays too.
+    learner, given = _Learner(blank, known, seed), blank.params
 
     def left_open(candidate: Params) -> Params:
         return {name: value for name, value in candidate.items() if given.get(name) is None}
 
-    rounds = [grid for grid in blank.adapter_candidates(task.without_truth) if left_open(grid[0])]
+    rounds = [grid for grid in blank.adapter_candidates(known) if left_open(grid[0])]
     start = given | {name: value for grid in rounds for name, value in left_open(grid[0]).items()}
     if any(value is None for value in start.values()):
         learned = _OnDemand(lambda: learner.fitted(start).learned)
-        own = blank.changed(params=start, learned=learned).candidates(task.without_truth)
+        own = blank.changed(params=start, learned=learned).candidates(known)
         rounds = [own, *rounds, own] if rounds else [own]
     best = start
     for grid in rounds:
@@ -176,7 +180,7 @@ def one_by_one(
         def player(batch: list[int]) -> Any:
             if hasattr(policy, "blank_memory"):
                 return on_situations(policy, np.tile(policy.blank_memory(), (len(batch), 1)), None)
-            model = as_model(policy, wrapped=False)
+            model = as_model(policy)
             return on_observations(predicting(model, True, len(batch)), alone=False)
 
         return objectives(task, "dev", episodes, play(task, options, episodes, player))

@@ -133,7 +133,7 @@ def _actor(policy: Any, env: Any, rng: np.random.Generator) -> Callable[[Any], A
     its ranking, so that each recorded reward is the one that its action earns.
     """
     if not isinstance(policy, Controller):
-        return predicting(as_model(policy, wrapped=False), True, 1)
+        return predicting(as_model(policy, env.observation_space), True, 1)
     controller = (type(policy)(env) if isinstance(policy, Hindsight) else policy).for_env(env)
     memory, problem = controller.blank_memory()[None].copy(), controller.problem
     shown = guarded(situation := problem.layout.blank(1))

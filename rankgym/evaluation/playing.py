@@ -69,7 +69,7 @@ def roll_out(
         return play(task, plain, episodes, player, traced, goals=goals)
 
     # Other policies get one observation at a time: they may keep an episode's state in self.
-    model, alone = as_model(policy, wrapped=False), not is_from_sb3(policy)
+    model, alone = as_model(policy, env.observation_space), not is_from_sb3(policy)
     with seeded(seed, policy, env):
         return play(
             task,
@@ -92,7 +92,7 @@ def seconds_per_decision(policy: Any, env: RankingConstraintEnv) -> float:
             return _time(policy, env)
         except ValueError:  # A log with empty positions cannot be played as rankings.
             return float("nan")
-    return _time(as_model(policy, wrapped=False), env)
+    return _time(as_model(policy, env.observation_space), env)
 
 
 def _time(model: Any, env: RankingConstraintEnv) -> float:
@@ -124,7 +124,7 @@ def roll_out_wrapped(
     if isinstance(policy, Controller):
         _check_for_controller(env)
         policy = policy.for_env(inner).changed(rng=np.random.default_rng([seed, 1]))
-    model = as_model(policy, wrapped=any(map(_changes_observations, _wrappers(env))))
+    model = as_model(policy, env.observation_space, any(map(_changes_observations, _wrappers(env))))
     with seeded(seed, policy, env):
         results = [
             _play(predicting(model, deterministic, 1), env, None if index else seed, index < traced)

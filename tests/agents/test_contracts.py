@@ -152,3 +152,21 @@ def test_a_full_disk_ends_a_training_in_one_line(room, cli):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert status == 1
     assert error.splitlines()[-1].startswith("rankgym: error: [Errno 27] File too large: 'run")
+
+
+def test_a_model_is_refused_wherever_its_observations_are_in_doubt():
+    def envs():
+        return RankingVecEnv(small_env().unwrapped.task, 4)
+
+    off_policy, model = (trained(each, VecNormalize(envs())) for each in (sb3.SAC, sb3.PPO))
+    off_policy.save("sac")
+    model.save("ppo")
+    rescaled = gym.wrappers.RescaleObservation(small_env(), np.float32(-1), np.float32(1))
+    for policy, env, cause in (
+        (sb3.SAC.load("sac", env=small_env()), None, "with no env"),
+        (sb3.PPO.load("ppo", env=VecNormalize(envs())), None, "is new"),
+        (model, gym.wrappers.NormalizeObservation(small_env()), "same wrappers"),
+        (trained(sb3.PPO, rescaled), None, "same wrappers"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            objectives(policy, env)

@@ -256,3 +256,17 @@ def test_a_live_ranker_refuses_impact_that_it_cannot_see():
     for call in (lambda: rankgym.LiveRanker(policy), lambda: rankgym.load_controller("ranker.npz")):
         with pytest.raises(ValueError, match="true relevance"):
             call()
+
+
+def test_a_write_that_ignores_the_read_only_flag_changes_no_task():
+    def decide(situation):
+        np.add.at(situation.weights, (0, 1, 0), 1.0)
+        return Prices(np.zeros(situation.cost.shape))
+
+    def learn(self, task):
+        np.add.at(task.requests.pop("test").scores, 0, 1.0)
+        return {}
+
+    env = small_env()
+    rankgym.evaluate(own(decide, learn)(env), env, 1)
+    assert all(a.equals(b) for a, b in zip(results(env), results(small_env()), strict=True))
