@@ -18,6 +18,6 @@ def spell_id(value: object) -> str:
 def _spell_bytes(value: bytes) -> str:
     """As text if it is that; else as a UUID if it has that length; else in hexadecimal."""
     text = value.decode(errors="surrogateescape")
-    if text.isprintable():
+    if text.isprintable() and text == text.strip():
         return text
     return str(UUID(bytes=value)) if len(value) == 16 else value.hex()

@@ -88,7 +88,7 @@ def _first_position(positions: np.ndarray) -> int:
         raise ValueError(
             f"{has_zero.sum():,} of {len(positions):,} requests have a position 0, so it is not "
             "clear whether positions count from 0 or from 1; leave the position empty for an item "
-            "that was not shown, and add 1 wherever 0 is the top"
+            "that was not shown, or if 0 is the top, add 1 to every position in the log"
         )
     return 0
 

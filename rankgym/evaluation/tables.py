@@ -80,6 +80,7 @@ def with_empty_periods(
         targets_met=met,
         contexts=list(starts.strftime("empty %Y-%m-%dT%H:%MZ")),
     )
+    rows.index += 0.5 * (rows["period"].array > table["period"][rows.index].array)
     return pd.concat([rows, table]).sort_index(kind="stable").reset_index(drop=True)
 
 

@@ -17,27 +17,25 @@ Splits = dict[str, Requests]
 # If requests come at random, about one whole period in 300 is silent for this many usual gaps.
 _TOO_SILENT = 6.5
 _ASSUMED_PERIODS = 2  # They stand for random requests, where few whole periods show the usual gap.
+_STRAGGLERS = 2  # So many requests after a log's end do not make its last period whole.
+_WEEKS_AROUND = np.array([-4, -3, -2, -1, 1, 2, 3, 4]) * np.timedelta64(7, "D")
 
 
 def whole_periods(splits: Splits, calendar: Calendar) -> tuple[Splits, list[str]]:
     """The splits without a first or last period that is cut short, and a note of each."""
+    given, splits = splits, {name: _without_strays(log, calendar) for name, log in splits.items()}
     by_period = [times for split in splits.values() for times in _times_by_period(split)]
     edges = np.array([list(map(as_time, calendar.bounds(as_moment(t[0])))) for t in by_period])
     firsts = np.cumsum([0] + [len(_times_by_period(split)) for split in splits.values()])
     inner = np.setdiff1d(np.arange(len(by_period)), [firsts[:-1], firsts[1:] - 1])
-    late = _cut_short([t - start for t, start in zip(by_period, edges[:, 0], strict=True)], inner)
-    early = _cut_short([end - t for t, end in zip(by_period, edges[:, 1], strict=True)], inner)
+    late = _cut_short(by_period, edges[:, 0], firsts[:-1], inner)
+    early = _cut_short(by_period, edges[:, 1], firsts[1:] - 1, inner)
     kept, notes = {}, []
     for (name, split), (first, stop) in zip(splits.items(), pairwise(firsts), strict=True):
-        for period in {first} & late | {stop - 1} & early:
-            times, start = by_period[period], as_moment(edges[period, 0])
-            span = " to ".join(
-                f"{calendar.local(as_moment(t)):%Y-%m-%d %H:%M}" for t in times[[0, -1]]
-            )
-            notes.append(
-                f"left out {calendar.name(start)}, which the log covers only in part: "
-                f"{len(times):,} requests, from {span}"
-            )
+        span = by_period[first][0], by_period[stop - 1][-1]
+        strays = [t for t in _times_by_period(given[name]) if not span[0] <= t[0] <= span[1]]
+        cut = [by_period[period] for period in {first} & late | {stop - 1} & early]
+        notes += [_partial_note(times, calendar) for times in strays + cut]
         ends = int(first in late), stop - first - (stop - 1 in early)
         if ends[0] >= ends[1]:
             raise ValueError(f"{split_label(name)} covers no {calendar.period} in full")
@@ -45,21 +43,72 @@ def whole_periods(splits: Splits, calendar: Calendar) -> tuple[Splits, list[str]
     return kept, sorted(notes)
 
 
+def _partial_note(times: np.ndarray, calendar: Calendar) -> str:
+    first, last = (f"{calendar.local(as_moment(t)):%Y-%m-%d %H:%M}" for t in times[[0, -1]])
+    return (
+        f"left out {calendar.name(calendar.bounds(as_moment(times[0]))[0])}, which the log covers "
+        f"only in part: {len(times):,} requests, from {first} to {last}"
+    )
+
+
 def _times_by_period(requests: Requests) -> list[np.ndarray]:
     assert requests.times is not None and requests.periods is not None
     return np.split(requests.times, requests.periods[1:-1])
 
 
-def _cut_short(from_edge: list[np.ndarray], inner: np.ndarray) -> set[int]:
-    """The periods that lack too many requests at one end, given their distances from that end."""
-    whole = inner if len(inner) else np.arange(len(from_edge))
-    usual = np.sort(np.concatenate([from_edge[period] for period in whole]))
-    silent = np.searchsorted(usual, [distances.min() for distances in from_edge]) / len(usual)
-    missing = np.array(list(map(len, from_edge))) * silent / np.maximum(1 - silent, 1e-9)
+def _without_strays(log: Requests, calendar: Calendar) -> Requests:
+    """The log without the odd requests that an empty period parts from its start or its end."""
+    by_period = _times_by_period(log)
+    counts = np.array(list(map(len, by_period)))
+    busy = np.flatnonzero(10 * counts >= np.median(counts))
+    bounds = [calendar.bounds(as_moment(times[0])) for times in by_period]
+    breaks = 1 + np.flatnonzero([one[1] < other[0] for one, other in pairwise(bounds)])
+    first, stop = breaks[breaks <= busy[0]], breaks[breaks > busy[-1]]
+    if not (len(first) or len(stop)):
+        return log
+    return log.whole_periods(first.max(initial=0), stop.min(initial=len(counts)))
+
+
+def _cut_short(
+    by_period: list[np.ndarray], edges: np.ndarray, outer: np.ndarray, inner: np.ndarray
+) -> set[int]:
+    """Those of the `outer` periods that lack too many requests at their `edges`."""
+    distances = [np.sort(np.abs(t - edge)) for t, edge in zip(by_period, edges, strict=True)]
+    counts = np.array(list(map(len, distances)))
+    whole = inner if len(inner) else np.arange(len(counts))
+    usual = np.sort(np.concatenate([distances[period] for period in whole]))
+    if usual[0] == usual[-1]:  # Days with no times of day: only the counts tell.
+        return {p for p in outer if counts[p] < counts[whole].min() / 2 - _TOO_SILENT}
+
+    def missing(skipped: int) -> np.ndarray:
+        """The requests that would have come beyond all but the `skipped` outermost."""
+        silences = [each[min(skipped, len(each) - 1)] for each in distances]
+        share = np.searchsorted(usual, silences) / len(usual)
+        size = np.maximum(counts / np.maximum(1 - share, 1e-9), np.median(counts[whole]) / 3)
+        return share * size
+
     # An outage in a whole period must not make long silences seem usual.
-    gaps = np.minimum(missing[whole], 3 * (np.median(missing[whole]) + 1))
+    gaps = np.minimum(missing(0)[whole], 3 * (np.median(missing(0)[whole]) + 1))
     usual_gap = (gaps.sum() + _ASSUMED_PERIODS) / (len(gaps) - 1 + _ASSUMED_PERIODS)
-    return set(np.flatnonzero(missing > _TOO_SILENT * usual_gap).tolist())
+    times = np.sort(np.concatenate(by_period))
+    return {
+        period
+        for skipped in (0, _STRAGGLERS)
+        for period in outer
+        if missing(skipped)[period] > (_TOO_SILENT + 4 * skipped) * usual_gap
+        and not _is_silent_each_week(times, edges[period], by_period[period], skipped)
+    }
+
+
+def _is_silent_each_week(
+    times: np.ndarray, edge: np.datetime64, own: np.ndarray, skipped: int
+) -> bool:
+    """Whether the hours between a period's `edge` and its requests are closing hours."""
+    outermost = own[np.argsort(np.abs(own - edge))[min(skipped, len(own) - 1)]]
+    starts, ends = min(edge, outermost) + _WEEKS_AROUND, max(edge, outermost) + _WEEKS_AROUND
+    counts = np.searchsorted(times, ends) - np.searchsorted(times, starts, "right")
+    counts = counts[(starts >= times[0]) & (ends <= times[-1])]
+    return len(counts) > 0 and np.median(counts) <= 1 + skipped
 
 
 def empty_periods(logs: Splits, splits: Splits, calendar: Calendar) -> dict[str, np.ndarray]:
@@ -79,7 +128,8 @@ def empty_periods(logs: Splits, splits: Splits, calendar: Calendar) -> dict[str,
 
 
 def _between(log: Requests, calendar: Calendar) -> Iterator[np.datetime64]:
-    bounds = [calendar.bounds(as_moment(times[0])) for times in _times_by_period(log)]
+    by_period = _times_by_period(_without_strays(log, calendar))
+    bounds = [calendar.bounds(as_moment(times[0])) for times in by_period]
     length = bounds[0][1] - bounds[0][0]
     check_limit("steps", (bounds[-1][0] - bounds[0][0]) // length, f"the log's {calendar.period}s")
     for (_, moment), (next_start, _) in pairwise(bounds):

@@ -226,3 +226,58 @@ def test_positions_that_count_from_0_in_only_some_requests_are_refused(zero_base
     log["position"] -= log["request_id"] < zero_based
     with pytest.raises(ValueError, match=f"{zero_based} of 120 requests have a position 0"):
         controllers.make("logged", make(log))
+
+
+@pytest.mark.parametrize(
+    "strays",
+    [["2025-07-20 10:00"], ["1970-01-01"], ["2025-05-25 23:50"], ["2025-04-01", "2025-08-01"]],
+)
+def test_stray_requests_make_no_period_whole_and_no_promise_missed(strays):
+    times = pd.date_range("2025-05-05", "2025-05-25 07:00", freq="30min")
+    log = log_at(times.append(pd.to_datetime(strays)).sort_values())
+    assert sizes(log) == [48] * 20
+    assert not any(make(log).unwrapped.task.empty_periods.values())
+
+
+def test_a_last_day_with_dates_alone_is_judged_by_its_count():
+    days = pd.date_range("2025-05-05", periods=20 * 48 + 14, freq="30min").normalize()
+    assert sizes(log_at(days)) == [48] * 20
+
+
+def test_weekly_closing_hours_are_no_sign_of_a_cut():
+    times = pd.date_range("2025-03-01", "2025-11-30 23:00", freq="h")
+    assert len(sizes(log_at(times[times.day_of_week < 5]), period="month")) == 9
+    times = pd.date_range("2025-05-05", periods=21 * 288, freq="5min")
+    is_open = (times.hour >= 9) & (times.hour < np.where(times.day_of_week == 6, 16, 21))
+    assert sizes(log_at(times[is_open])) == ([144] * 6 + [84]) * 3
+
+
+def test_an_empty_day_stands_in_its_place_after_the_last_whole_one():
+    env = make(log_at(hourly(19 * 24).append(hourly(7, "2025-05-25"))))
+    table = rankgym.evaluate(controllers.make("unconstrained", env), env)
+    assert table["period"].dt.day.tolist() == [20, 21, 22, 23, 24]
+
+
+@pytest.mark.parametrize(
+    ("form", "given"),
+    [("%F %T (UTC)", False), ("%F %T +0000 UTC", False), ("%d/%m/%Y %I:%M %p UTC", True)],
+)
+def test_utc_in_words_is_utc_in_any_timezone(form, given):
+    log = log_at(UTC.strftime(form))
+    found = moments(log, timezone="Asia/Tokyo", date_format=form if given else None)
+    assert found == list(UTC.tz_localize(None).to_numpy())
+
+
+@pytest.mark.parametrize("zone", ["PDT", "America/Los_Angeles"])
+def test_a_zone_in_parentheses_is_never_dropped(zone):
+    with pytest.raises(ValueError, match="does not read as times"):
+        moments(log_at(UTC.strftime(f"%F %T ({zone})")))
+
+
+def test_a_duration_of_any_name_beside_a_date_is_asked_about():
+    seconds = np.random.default_rng(0).integers(600, size=240).repeat(4)
+    log = log_at(hourly(240).normalize())
+    log["time_on_page"] = [f"00:{each // 60:02}:{each % 60:02}" for each in seconds]
+    with pytest.raises(ValueError, match=r"'ignore': \['time_on_page'\]"):
+        moments(log)
+    assert moments(log, columns={"ignore": ["time_on_page"]}) == list(hourly(240).normalize())

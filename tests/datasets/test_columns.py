@@ -176,7 +176,7 @@ def test_a_date_and_a_time_make_one_moment(how, is_long):
 
 def test_an_hour_alone_or_rival_times_are_asked_about():
     frame = wide().assign(hour=HOURS.strftime("%H:%M"))
-    without, one_day = advice(saved(frame), "'hour' holds no dates")
+    one_day, without = advice(saved(frame), "'hour' holds no dates")
     assert read_own("s.csv", **one_day).in_time_order
     assert not any(
         read_own("s.csv", **given).in_time_order for given in (without, {"split_seed": 0})

@@ -1,8 +1,11 @@
 """Tables with one reading are read without a question, and no column changes them unseen."""
 
+import json
+import re
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -145,3 +148,64 @@ def test_usual_names_of_a_context(name):
 def test_a_few_rows_of_stars_show_no_scale():
     stars = pd.DataFrame({"a": [4, 5, 5] * 3, "b": [5, 4, 4] * 3, "c": [1, 3, 2] * 3})
     assert read(stars) == stars.to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    ("markers", "dtype"),
+    [
+        ([-(2**31)], int),
+        ([9999999], int),
+        ([99.9], "f4"),
+        ([98, 99], int),
+        ([-9, -8], int),
+        ([-1], int),
+    ],
+)
+def test_the_advice_on_markers_leaves_none_among_the_scores(markers, dtype):
+    rng = np.random.default_rng(0)
+    ratings = rng.integers(1, 6, (200, 8)) * (rng.random((200, 8)) < 0.7)
+    frame = pd.DataFrame(np.where(ratings, ratings, rng.choice(markers, (200, 8)))).astype(dtype)
+    frame.columns = list("abcdefgh")
+    with pytest.raises(ValueError, match="missing_marker=") as error:
+        read(frame)
+    advised = json.loads(re.search("missing_marker=(.*?) if", str(error.value))[1])
+    assert read(frame, missing_marker=advised, missing=0) == ratings.tolist()
+
+
+def test_a_log_with_unusual_names_is_not_taken_as_wide():
+    log = WIDE.assign(timestamp=TIMES[:4].repeat(10), offer=[f"o{i}" for i in range(10)] * 4)
+    with pytest.raises(ValueError, match=r"repeat a context.*'offer'"):
+        read(log[["timestamp", "offer", *"abc"]])
+
+
+def test_a_databases_null_is_no_group_and_an_error_in_any_language_is_refused():
+    table = pd.DataFrame({"item": list("abcd"), "group": ["NA", "NULL", r"\N", "#sale"]})
+    assert list(read_groups(table, {}, {})[1]) == ["NA", "#sale"]
+    for cell, cause in (("#NV", "error"), ("#¡REF!", "error"), ("rock, pop", "several")):
+        with pytest.raises(ValueError, match=cause):
+            read_groups(table.assign(group=["x", cell, "x", "x"]), {}, {})
+
+
+def test_hashes_in_json_lines_keep_every_digit_and_as_floats_are_refused():
+    hashes = {name: 2**63 + index for index, name in enumerate("abc")}
+    frame = log().assign(item=lambda frame: frame["item"].map(hashes).astype("u8"))
+    frame.to_json("log.jsonl", orient="records", lines=True)
+    assert list(read_own("log.jsonl").items) == list(map(str, hashes.values()))
+    with pytest.raises(ValueError, match="lost digits"):
+        read(frame.astype({"item": float}))
+
+
+@pytest.mark.parametrize("keys", ["date={0:%Y-%m-%d}", "year={0.year}/month={0.month}/day={0.day}"])
+def test_partitions_give_the_date_whether_or_not_the_parts_hold_it_too(keys):
+    for day, rows in log(date=TIMES[::-1].date).groupby("date"):
+        (folder := Path("parts", keys.format(day))).mkdir(parents=True)
+        rows.drop(columns=["date"] * ("year" in keys)).to_parquet(folder / "0.parquet", index=False)
+    assert read("parts") == SCORES[::-1].tolist()
+
+
+def test_a_far_cell_that_is_only_formatted_does_not_stretch_a_sheet():
+    WIDE.to_excel("wide.xlsx", index=False)
+    book = openpyxl.load_workbook("wide.xlsx")
+    book.active["XFD1048576"].number_format = "0.0"
+    book.save("wide.xlsx")
+    assert read("wide.xlsx") == SCORES.tolist()

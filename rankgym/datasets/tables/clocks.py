@@ -43,6 +43,8 @@ def row_times(columns: list[Column], reading: Reading) -> When | None:
     moments, clocks = ([c for c in read if read[c].values.dtype.kind == kind] for kind in "Mm")
     if len(moments) == len(clocks) == 1 and read[moments[0]].are_dates:
         times, used = read[moments[0]].at(read[clocks[0]]), moments + clocks
+        if np.nanmedian(read[clocks[0]].values / _LONGEST_REQUEST) < 3:  # Hardly a time of day.
+            _check_is_an_order(used, times.values, reading)
     elif "time" in reading.columns and len(columns) > 1 and reading.period is None:
         frame = pd.DataFrame({index: read[each].values for index, each in enumerate(columns)})
         return When(frame.groupby(list(frame)).ngroup().to_numpy(float), columns)
@@ -55,10 +57,7 @@ def row_times(columns: list[Column], reading: Reading) -> When | None:
 def _finest(read: dict[Column, Times], moments: list[Column], reading: Reading) -> Column:
     """Of several times that agree on the order, the finest says all that the others do."""
     frame = pd.DataFrame({column: times.values for column, times in read.items()})
-    rivals = moments or list(read)
-    if 0 < len(moments) < len(read) and all(read[column].are_dates for column in moments):
-        within_a_day = frame.groupby(read[moments[0]].values).nunique().max() > 1
-        rivals = [column for column in read if column in moments or within_a_day[column]]
+    rivals = moments if any(not read[column].are_dates for column in moments) else list(read)
     if len(rivals) == 1:
         return rivals[0]
     finest = frame[rivals].nunique().idxmax()
@@ -83,7 +82,13 @@ def context_times(
         line = column.lines[np.argmax(contexts == context)]
         raise ValueError(f"line {line} has no {' and '.join(c.name for c in when.columns)}")
     if earliest.dtype.kind != "M":
-        _check_is_an_order(column, earliest, reading)
+        if reading.period:
+            raise ValueError(
+                f"period needs dates or Unix times, but column {column} holds {column.first!r}; "
+                "format a spreadsheet's day numbers as dates, or if these count from 1970, "
+                "set date_format to their unit: 's', 'ms', 'us' or 'ns'"
+            )
+        _check_is_an_order([column], earliest, reading)
         return None, np.argsort(earliest, kind="stable")
     if reading.period and "context" not in reading.columns:
         for context in np.flatnonzero(by_context.max().to_numpy() - earliest > _LONGEST_REQUEST):
@@ -95,18 +100,13 @@ def context_times(
     return earliest, np.argsort(earliest, kind="stable")
 
 
-def _check_is_an_order(column: Column, earliest: np.ndarray, reading: Reading) -> None:
-    """A column with no dates may reorder the contexts only if it is sure to be their time."""
-    if reading.period:
+def _check_is_an_order(columns: list[Column], times: np.ndarray, reading: Reading) -> None:
+    """The last column has no dates. It may reorder the rows only if it is sure to be their time."""
+    *_, name = names = [column.name for column in columns]
+    is_sure = "time" in reading.columns or re.fullmatch(_SURELY_AN_ORDER, plain(name))
+    if not is_sure and (times[1:] < times[:-1]).any():
         raise ValueError(
-            f"period needs dates or Unix times, but column {column} holds {column.first!r}; "
-            "format a spreadsheet's day numbers as dates, or if these count from 1970, "
-            "set date_format to their unit: 's', 'ms', 'us' or 'ns'"
-        )
-    is_sure = "time" in reading.columns or re.fullmatch(_SURELY_AN_ORDER, plain(column.name))
-    if not is_sure and (earliest[1:] < earliest[:-1]).any():
-        raise ValueError(
-            f"column {column} holds no dates, and the rows are not in its order; set "
-            f"{reading.advice(ignore=[column.name])} if it is a duration or a time of day, or "
-            f"{reading.advice(time=column.name)} if it gives the order of the requests"
+            f"column {name!r} holds no dates, and the rows are not in its order; set "
+            f"{reading.advice(time=names if names[1:] else name)} if it gives the order of the "
+            f"requests, or {reading.advice(ignore=[name])} if not, as with a duration"
         )

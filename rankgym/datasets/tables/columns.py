@@ -20,7 +20,7 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-")
 
 
 NO_VALUE = "#a formula with no stored value!"
-SPREADSHEET_ERROR = rf"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)|{NO_VALUE}"
+SPREADSHEET_ERROR = rf"(?-i:#(N/A|N/?[BDV]|[\p{{Lu}}¡¿/0]+[!?]))|{NO_VALUE}"  # in any language
 _ENTRY = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|([^,\s]+)""")
 
 
@@ -129,6 +129,9 @@ def distinct(cells: Any) -> tuple[np.ndarray, pa.Array]:
 
 def read_ids(column: Column, allow_blank: bool = False) -> tuple[np.ndarray, Names]:
     """Each row's code, in order of first appearance, and each code's id."""
+    if pa.types.is_floating(column.cells.type) and not allow_blank:
+        for row in np.flatnonzero(np.abs(column.cells.to_numpy()) > 2**53):
+            raise ValueError(f"{column.place(row)} has lost digits as a float; store ids as text")
     codes, values = distinct(column.cells)
     if (unusual := matches(values, r".*[^\x00-\x7f].*|\d+\.0")).any():
         spelled = pa.array(map(spell_id, values.filter(unusual).to_pylist()), pa.string())

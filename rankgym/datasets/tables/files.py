@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import warnings
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -11,11 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import compute as pc
 from pyarrow import dataset, json, parquet
 
 from rankgym._core.checks import check_choice, check_limit, existing_path, listing
 from rankgym.datasets.arrays import DECOMPRESSORS
-from rankgym.datasets.tables.columns import NO_VALUE, Table
+from rankgym.datasets.tables.columns import NO_VALUE, Table, is_list
 from rankgym.datasets.tables.text import read_text
 
 _UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".pt", ".h5", ".feather")
@@ -102,7 +104,11 @@ def _workbook(content: bytes, values: bool) -> Any:
 
     with warnings.catch_warnings(action="ignore"):  # They are about styles, which are not read.
         book = openpyxl.load_workbook(io.BytesIO(content), data_only=values)
-    for sheet in book.worksheets:
+    for sheet in () if values else book.worksheets:
+        # A cell that is only formatted would stretch the sheet, and openpyxl has no way to say so.
+        merged = openpyxl.cell.MergedCell
+        cells = sheet._cells.items()
+        sheet._cells = {at: c for at, c in cells if c.value is not None or isinstance(c, merged)}
         check_limit("cells", sheet.max_row * sheet.max_column, f"the sheet {sheet.title}")
     return book
 
@@ -126,10 +132,15 @@ def _from_json_lines(content: bytes) -> Table:
     if content[:100].lstrip().startswith(b"["):
         raise ValueError("it is one JSON array; save it as JSON Lines, with an object on each line")
     table = read(None)
-    # Arrow's own reading of times drops their offsets, so they are read as text.
-    if times := [(f.name, pa.string()) for f in table.schema if pa.types.is_timestamp(f.type)]:
-        table = read(pa.schema(times)).select(table.column_names)
-    return _from_arrow(table)
+    if len(table) == 1 and all(map(pa.types.is_struct, table.schema.types)):
+        raise ValueError("it holds an object for each column; save it as JSON Lines, by rows")
+    # Arrow's own reading drops the offsets of times, and the last digits of 64-bit hashes.
+    exact = [(f.name, pa.string()) for f in table.schema if pa.types.is_timestamp(f.type)]
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        numbers = pc.list_flatten(cells) if is_list(cells) else cells
+        if numbers.type == pa.float64() and 2**63 <= (pc.max(numbers).as_py() or 0) <= 2**64:
+            exact.append((name, pa.list_(pa.uint64()) if is_list(cells) else pa.uint64()))
+    return _from_arrow(read(pa.schema(exact)).select(table.column_names) if exact else table)
 
 
 def _from_parts(folder: Path) -> Table:
@@ -137,7 +148,7 @@ def _from_parts(folder: Path) -> Table:
     if (folder / "_delta_log").exists():
         raise ValueError("a Delta table's folder may hold outdated parts; export it as Parquet")
     try:
-        found = dataset.dataset(folder, format="parquet", partitioning="hive")
+        found = dataset.dataset(folder, format="parquet")
     except pa.ArrowInvalid as error:
         raise ValueError(f"{_FOLDERS}: {error}") from error
     if not found.files:
@@ -146,13 +157,17 @@ def _from_parts(folder: Path) -> Table:
     schemas = [part.physical_schema for part in found.get_fragments()]
     schema = pa.unify_schemas(schemas, promote_options="permissive")
     # The folders' values stay text, so that an id keeps its leading zeros.
-    keys = pa.schema(
-        [(name, pa.string()) for name in found.schema.names if name not in schema.names]
-    )
+    folders = Path(os.path.relpath(found.files[0], folder)).parent.parts
+    names = [name.partition("=")[0] for name in folders if "=" in name]
+    keys = pa.schema([(name, pa.string()) for name in names if name not in schema.names])
     parts = dataset.partitioning(keys, flavor="hive")
     found = dataset.dataset(folder, pa.unify_schemas([schema, keys]), "parquet", partitioning=parts)
     check_limit("cells", found.count_rows() * len(found.schema), "the table")
-    return _from_arrow(found.to_table())
+    table, ymd = found.to_table(), ["year", "month", "day"]
+    if keys.names[:3] == ymd and "date" not in table.column_names:
+        dates = pc.binary_join_element_wise(*table.select(ymd).columns, "-")
+        table = table.drop_columns(ymd).append_column("date", dates)
+    return _from_arrow(table)
 
 
 def _from_parquet(source: Any) -> Table:

@@ -25,12 +25,16 @@ from rankgym.datasets.tables.files import open_table
 from rankgym.datasets.tables.numbers import read_numbers
 from rankgym.datasets.tables.roles import find_column, find_roles, only
 
+_NULL = r"(?-i:NULL|null|\\N)"  # As databases export it. "NA" and "None" may be names.
+
 
 def read_memberships(column: Column, dialect: Mapping[str, Any]) -> tuple[np.ndarray, Names]:
     """Each row's code, and each code's groups with `|` between them."""
     if holds_lists(column):
         return read_ids(as_lists(column), allow_blank=True)
     codes, cells = read_ids(column, allow_blank=True)
+    if (is_null := matches(cells.array, _NULL)).any():
+        cells = Names(["" if null else cell for cell, null in zip(cells, is_null, strict=True)])
     if mark := dialect.get("group_sep"):
         return codes, Names([cell.replace(mark, "|") for cell in cells])
     for mark in ",;":
@@ -40,12 +44,14 @@ def read_memberships(column: Column, dialect: Mapping[str, Any]) -> tuple[np.nda
 
 
 def _check_are_names(column: Column, cells: Names, mark: str) -> None:
-    """In a name such as `Acme, Inc.` a space follows the mark, and the first part is unique."""
+    """In a name such as `Acme, Inc.` a space and a capital follow, and the first part is unique."""
     lists = [[part.strip() for part in re.split(f"[|{mark}]", cell)] for cell in cells]
     counts = Counter(part for parts in lists for part in parts)
     firsts = {parts[0] for parts in lists if counts[parts[0]] > 1}
     for cell, parts in zip(cells, lists, strict=True):
-        if mark in cell and (f"{mark} " not in cell or not firsts.isdisjoint(parts)):
+        if mark in cell and (
+            re.search(f"{mark}(\\S| [a-z])", cell) or not firsts.isdisjoint(parts)
+        ):
             raise ValueError(
                 f"{cell!r} in column {column} could be one group or several; set "
                 f"dialect={{'group_sep': {mark!r}}} if {mark!r} stands between groups, or "

@@ -180,18 +180,10 @@ def request_times(columns: dict[str, Column], roles: Roles, reading: Reading) ->
     times, item = time_columns(roles, reading), columns["item"]
     if holds_lists(columns["score"]) or "time" in reading.columns:
         return times
-    sure = [each for each in times if usual_role(each.name)]
-    ids = roles["context"] + roles["user"] + sure
-
-    def is_the_items(date: Column) -> bool:
-        of_request = any(_settles(each, date) for each in ids)
-        return (
-            not of_request
-            and 2 * len(read_ids(item)[1]) <= len(item.cells)
-            and _settles(item, date)
-        )
-
-    return [each for each in times if not is_the_items(each)]
+    ids = roles["context"] + roles["user"] + [each for each in times if usual_role(each.name)]
+    doubted = [date for date in times if not any(_settles(each, date) for each in ids)]
+    repeat = doubted and 2 * len(read_ids(item)[1]) <= len(item.cells)
+    return [date for date in times if not (repeat and date in doubted and _settles(item, date))]
 
 
 def request_key(table: Table, roles: Roles, times: list[Column], reading: Reading) -> list[Column]:

@@ -27,6 +27,7 @@ _GROUPED = r"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?"
 _SPACE = r"\p{Zs}(%$|\d{3}\b)"  # before a percent sign, or between thousands
 _OTHER_MARK = {".": ",", ",": "."}
 _SAMPLED_CELLS = 200_000
+_ENDS = slice(-1, None), slice(1), slice(-2, None), slice(2)  # Surveys have both 98 and 99.
 
 
 def is_number(cell: str) -> bool:
@@ -39,18 +40,24 @@ def read_scores(columns: Sequence[Column], table: Table, reading: Reading) -> np
 
 
 def check_no_marker(scores: np.ndarray, reading: Reading) -> None:
-    """Ask about a value that recurs far from all the others, as 99 does for "not rated"."""
+    """Ask about values that recur far from all the others, as 99 does for "not rated"."""
     sample = scores[:: 1 + scores.size // _SAMPLED_CELLS | 1]
     values, counts = np.unique(sample[np.abs(sample) < -UNAVAILABLE_BELOW], return_counts=True)
-    for end, rest in ((-1, values[:-1]), (0, values[1:])) if len(values) > 2 else ():
-        gap, value = np.abs(rest - values[end]).min() / np.ptp(rest), f"{values[end]:g}"
-        is_usual = re.fullmatch(r"-1|-?9[9.]*", value)
-        is_far = gap >= 1 if is_usual else gap > 5 and value != "0" and len(rest) > 4
-        if is_far and counts[end] > 2 and reading.missing_marker is None:
+    for ends in _ENDS if reading.missing_marker is None else ():
+        if len(rest := np.delete(values, ends)) < 2 or counts[ends].max() < 3:
+            continue
+        gap = np.abs(rest[[0, -1], None] - values[ends]).min() / np.ptp(rest)
+        spelled = [str(float(value)).removesuffix(".0") for value in values[ends]]
+        if any(re.fullmatch(r"-1|-?9[9.]*", f"{value:g}") for value in values[ends]):
+            is_far = gap >= 1 or (spelled == ["-1"] and rest[0] > 0)
+        else:
+            is_far = gap > 5 and "0" not in spelled and len(rest) > 4
+        if is_far:
+            markers = spelled[0] if len(spelled) == 1 else f"[{', '.join(spelled)}]"
             raise ValueError(
-                f"the score {value} recurs far from all the others, which run from {rest[0]:g} "
-                f"to {rest[-1]:g}; set missing_marker={value} if it means that a score is "
-                "missing, or missing_marker=[] if it is a score"
+                f"the score {' and '.join(spelled)} recurs far from all the others, which run from "
+                f"{rest[0]:g} to {rest[-1]:g}; set missing_marker={markers} if it means that a "
+                "score is missing, or missing_marker=[] if it is a score"
             )
 
 
@@ -74,8 +81,8 @@ def read_numbers(
         cells = floats.get(column, column.cells).cast(pa.float64(), safe=False)
         np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in cells.chunks], out=row)
     for marker in markers:
-        with suppress(ValueError):
-            values[values == float(marker)] = np.nan
+        with suppress(ValueError), np.errstate(over="ignore"):
+            values[np.isin(values, [float(marker), float(np.float32(marker))])] = np.nan
     return values.T
 
 

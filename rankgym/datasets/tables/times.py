@@ -137,13 +137,15 @@ def _from_text(values: pd.Index, column: Column, reading: Reading) -> Times:
 
 def _with_plain_offsets(values: pd.Index) -> pd.Index:
     """`GMT+1 (CET)` as `+01:00`: the parsers would read that with the opposite sign."""
-    if not values.str.contains(r"(?i)(?:GMT|UTC) ?[-+−]|\)$|−").any():
+    if not values.str.contains(r"(?i)(?:GMT|UTC) ?[-+−]|\)$|−|\d{4} [A-Z]+$").any():
         return values
 
     def plain(offset: re.Match[str]) -> str:
         return f"{'+' if offset[1] == '+' else '-'}{offset[2]:0>2}:{offset[3] or '00'}"
 
-    values = values.str.replace(r"(\d) \([^)]*\)$", r"\1", regex=True)
+    # After an offset, the zone's name adds nothing.
+    named = r"((?:GMT|UTC|:\d\d|\.\d+) ?[-+−]\d\d?(?::?\d\d)?) (\([^)]*\)|[A-Z]{3,5})$"
+    values = values.str.replace(named, r"\1", regex=True).str.replace("(UTC)", "UTC")
     offset = r"(?i)(?:(?:GMT|UTC) ?|(?=−))([-+−])(\d\d?)(?::?(\d\d))?\b"
     return values.str.replace(offset, plain, regex=True)
 
@@ -161,9 +163,11 @@ def _have_offsets(values: pd.Index, form: str, dayfirst: bool) -> np.ndarray:
     for text in values[first_rows(shapes)]:
         with warnings.catch_warnings(action="error", category=FutureWarning):  # An unknown zone.
             has_offset = pd.to_datetime(text, format=form, dayfirst=dayfirst).tzinfo is not None
-        if not has_offset and re.search(r"\d ?(Z|UTC|GMT)\b", text):  # A format spelled it out.
+        if not has_offset and re.search(
+            r"[\dM] ?\(?(Z|UTC|GMT)\b", text
+        ):  # A format spelled it out.
             has_offset = True
-        elif not has_offset and re.search(r":\d\d.*( [A-Z]{3,5}\b|[-+]\d\d:?\d\d$)", text):
+        elif not has_offset and re.search(r":\d\d.*( [A-Z]{3,5}\b|\)$|[-+]\d\d:?\d\d$)", text):
             raise ValueError(f"the zone of {text!r} is not clear; give offsets, read by %z")
         answers.append(has_offset)
     return np.array(answers)[shapes]

@@ -5,8 +5,8 @@ A table is read so only where that is plain: its columns hold one kind of number
 
 import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -17,12 +17,20 @@ from rankgym.datasets.names import Names
 from rankgym.datasets.reading import Part, Reading, as_list
 from rankgym.datasets.requests import UNAVAILABLE_BELOW, Requests
 from rankgym.datasets.tables.clocks import context_times, row_times, time_columns
-from rankgym.datasets.tables.columns import Column, Table, first_rows, joint_codes, read_ids
+from rankgym.datasets.tables.columns import (
+    Column,
+    Table,
+    as_text,
+    first_rows,
+    joint_codes,
+    read_ids,
+)
 from rankgym.datasets.tables.numbers import check_no_marker, is_number, read_scores
 from rankgym.datasets.tables.roles import Roles, describe, holds_words, plain, usual_role
 
 LONG = "columns={'context': ..., 'item': ..., 'score': ...}"
 _ENOUGH_ROWS, _ROWS_FOR_A_SCALE, _SAMPLED_ROWS = 8, 20, 250
+_LABELS = "context", "user", "index", "time"
 _ID_NAME = r".*([a-z]I[Dd]|[\W_][iI][dD])s?"
 
 
@@ -34,15 +42,21 @@ def read_wide(table: Table, roles: Roles, reading: Reading) -> Part:
     items, words = (
         (roles["items"], []) if is_listed else _items_and_text(table, roles, times, reading)
     )
-    if not ids and words[:1] == [c for c in table.columns if c not in index + times][:1]:
+    if by_name := not ids and words[:1] == [c for c in table.columns if c not in index + times][:1]:
         ids, words = words[:1], words[1:]
     _check_names(items, ids + times + index + words[:1])
     matrix, contexts = read_scores(items, table, reading), np.arange(len(items[0].cells))
     if ids:
         contexts = joint_codes([read_ids(each, each is not ids[0])[0] for each in ids + times])
     repeats = len(matrix) - len(firsts := first_rows(contexts))
-    if "items" not in reading.columns:
-        _check_is_wide(table, items, words, matrix, repeats, reading)
+    again = len(matrix) - len(ids[0].cells.unique()) if by_name else repeats
+    sign = _sign_of_long(table, words, matrix, again, reading)
+    if sign and "items" not in reading.columns:
+        columns = listing(f"{column} ({column.first[:20]})" for column in table.columns)
+        raise ValueError(
+            f"{sign}. Its columns are {columns}. If it has a row for each context and item, name "
+            f"them in {LONG}; if {listing(items)} are items, set {reading.advice(items=['*'])}"
+        )
     if not is_listed:
         check_items(table, items, matrix, roles, reading)
     check_no_marker(matrix[:, [c not in roles["items"] or is_listed for c in items]], reading)
@@ -88,28 +102,14 @@ def _check_names(items: list[Column], labels: list[Column]) -> None:
         raise ValueError(f"more than one column is named {listing(repeated)}")
 
 
-def _check_is_wide(
-    table: Table,
-    items: list[Column],
-    words: list[Column],
-    matrix: np.ndarray,
-    repeats: int,
-    reading: Reading,
-) -> None:
-    if words and (2 * len(words) > len(items) or not table.has_header):
-        sign = f"column {listing(words)} holds text"
-    elif repeats and (words or reading.duplicates is None):
-        sign = f"{repeats:,} rows repeat a context"
-    elif runs_through_pairs(matrix):
-        sign = f"columns {items[0]} and {items[1]} look like a long table's context and item"
-    else:
-        return
-    columns = listing(f"{column} ({column.first[:20]})" for column in table.columns)
-    raise ValueError(
-        f"{sign}. Its columns are {columns}. If it has a row for each context and item, name "
-        f"them in {LONG}; if each of {listing(items)} is an item, set "
-        + reading.advice(items=["*"])
-    )
+def _sign_of_long(
+    table: Table, words: list[Column], matrix: np.ndarray, repeats: int, reading: Reading
+) -> str | None:
+    if words and (2 * len(words) > matrix.shape[1] or not table.has_header):
+        return f"column {listing(words)} holds text"
+    if repeats and (words or reading.duplicates is None):
+        return f"{repeats:,} rows repeat a context"
+    return "it opens like a long table's context and item" if runs_through_pairs(matrix) else None
 
 
 def _averaged(
@@ -138,20 +138,14 @@ def runs_through_pairs(matrix: np.ndarray) -> bool:
 def check_items(
     table: Table, items: list[Column], matrix: np.ndarray, roles: Roles, reading: Reading
 ) -> None:
-    """Ask about each item that is unlike the others, and each id or time that is like them."""
-    labels = {}
-    for role in {"context", "user", "index", "time"} - set(reading.columns):
-        for column in (c for c in roles[role] if is_number(c.first) and not _is_an_id(c, table)):
-            with suppress(ValueError):  # Then it holds text as well, and so no scores.
-                labels[column] = read_scores([column], table, reading)
-    step, count = max(1, len(matrix) // _SAMPLED_ROWS), len(items)
-    sample = np.hstack([each[::step] for each in (matrix, *labels.values())])
-    sample[np.abs(sample) >= -UNAVAILABLE_BELOW] = np.nan
-    unlike = _unlike(sample, count)
-    unlike[:count] |= _summarises(sample[:, :count])
-    unlike[:count] |= [c in roles["summary"] or bool(re.fullmatch(_ID_NAME, c.name)) for c in items]
-    doubted = zip([*items, *labels], [*unlike[:count], *~unlike[count:]], strict=True)
-    if names := [c.name for c, doubt in doubted if doubt and c not in roles["items"]]:
+    """Ask about each item that is unlike the others, and each id or time that may be an item."""
+    sample = matrix[:: max(1, len(matrix) // _SAMPLED_ROWS)]
+    sample = np.where(np.abs(sample) < -UNAVAILABLE_BELOW, sample, np.nan)
+    doubted = {*compress(items, _outliers(sample) | _summarises(sample))}
+    doubted |= {c for c in items if c in roles["summary"] or re.fullmatch(_ID_NAME, c.name)}
+    labels = {c for role in _LABELS if role not in reading.columns for c in roles[role]}
+    doubted |= {c for c in labels if not _is_a_label(c, table, sample)}
+    if names := [c.name for c in table.columns if c in doubted and c not in roles["items"]]:
         raise ValueError(
             f"column {listing(map(repr, names))} looks like ids, times or totals by its name or "
             f"its values, but could be an item; set {reading.advice(items=[*names, '*'])} if it "
@@ -160,20 +154,22 @@ def check_items(
         )
 
 
-def _is_an_id(column: Column, table: Table) -> bool:
-    """One called like user_id; a user that never repeats; or the index, as pandas writes it."""
-    name = plain(column.name)
-    if usual_role(name) in ("context", "user") and not name.endswith("id"):
-        return column.first.isdigit() and len(column.cells.unique()) == len(column.cells)
-    return name[1:].endswith("id") or (column is table.columns[0] and name in ("", "unnamed0"))
+def _is_a_label(column: Column, table: Table, scores: np.ndarray) -> bool:
+    """Text, a name like user_id, pandas' index, or whole numbers that no score could be."""
+    name, cells = plain(column.name), pd.Series(as_text(column.cells)).replace("", None).dropna()
+    is_named = name[1:].endswith("id") or (column is table.columns[0] and name in ("", "unnamed0"))
+    if is_named or not is_number(column.first):
+        return True
+    values = pd.to_numeric(cells, errors="coerce")
+    counts = values.is_unique or values.is_monotonic_increasing or (scores % 1 > 0).mean() > 0.3
+    return (counts and not (values % 1 != 0).any()) or values.median() > 5 * np.nanmax(scores)
 
 
-def _unlike(sample: np.ndarray, count: int) -> np.ndarray:
-    """For each column, whether it differs from most of the first `count`, which are the items."""
+def _outliers(sample: np.ndarray) -> np.ndarray:
+    """For each column, whether it differs from most of the others."""
     # An item may have few scores, but what describes a row is there on most rows.
     full = np.isfinite(sample).sum(axis=0) >= max(len(sample) / 2, _ENOUGH_ROWS)
-    is_item = np.arange(len(full)) < count
-    peers = is_item & full if (is_item & full).sum() > 1 else is_item
+    peers = full if full.sum() > 1 else slice(None)
     fractions = (sample > np.floor(sample)).sum(axis=0) / (np.abs(sample) > 0).sum(axis=0).clip(1)
     variety = 1 + (np.diff(np.sort(sample, axis=0), axis=0) > 0).sum(axis=0)
     low, high, whole = np.fmin.reduce(sample), np.fmax.reduce(sample), fractions == 0
@@ -181,25 +177,17 @@ def _unlike(sample: np.ndarray, count: int) -> np.ndarray:
     floor, ceiling = np.median(low[peers]), np.median(high[peers])
     outside = ((sample < floor) | (sample > ceiling)).mean(axis=0) > 0.2
     on_a_scale = (low == floor) & (high == ceiling) & (low < high)
-    unlike = np.zeros(len(full), bool)
-    for odd, usual in (
+    signs = (  # What is odd in a column, if most columns are as beside it.
         (whole & (high > 0), fractions > 0.3),
         ((fractions > 0.3) & (variety > 3), whole),
         (rises & (variety >= _ENOUGH_ROWS), ~rises),
         (whole & (variety == len(sample)), 2 * variety < len(sample)),
-        (outside & (~is_item | (len(sample) >= _ROWS_FOR_A_SCALE)), on_a_scale),
-    ):
-        unlike |= odd & (usual[peers].mean() >= 0.5)
-    return np.where(is_item, unlike & full, unlike | rises) | _far_above(np.abs(sample), peers)
-
-
-def _far_above(values: np.ndarray, peers: np.ndarray) -> np.ndarray:
-    """For each column, whether it is past a gap of five times in the upper half of their sizes."""
-    sizes = np.fmax.reduce(values, initial=0)
-    below = np.sort(sizes)[(np.searchsorted(np.sort(sizes), sizes) - 1).clip(0)]
-    leaps = ((values > np.maximum(5 * below, 1)).mean(axis=0) > 0.5) & (below > 0)
-    leaps &= below >= np.quantile(sizes[peers], 0.5, method="lower")
-    return sizes >= sizes[leaps].min(initial=np.inf)
+        (outside & (len(sample) >= _ROWS_FOR_A_SCALE), on_a_scale),
+    )
+    is_odd = np.any([odd & (usual[peers].mean() >= 0.5) for odd, usual in signs], axis=0)
+    upper = np.sort(np.fmax.reduce(np.abs(sample), initial=0)[peers])[(len(low[peers]) - 1) // 2 :]
+    gap = 5 * upper[:-1][(upper[1:] > 5 * upper[:-1]) & (upper[:-1] > 0)].min(initial=np.inf)
+    return (is_odd & full) | ((np.abs(sample) > max(gap, 1)).mean(axis=0) > 0.5)
 
 
 def _summarises(sample: np.ndarray) -> np.ndarray:
