@@ -45,4 +45,4 @@ nav:
   - Playing: [environment.md, tasks.md, controllers.md, lookahead.md, training.md]
   - Comparing: [benchmarking.md, protocol.md, baselines/README.md]
   - Your platform: [own-data.md, live.md]
-  - Reference: [api.md, extending.md, speed.md]
+  - Reference: [api.md, extending.md, compiling.md, speed.md]

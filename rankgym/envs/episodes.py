@@ -27,8 +27,8 @@ class Episode(NamedTuple):
 class EpisodeSampler:
     """One env's stream of episodes.
 
-    Recorded periods are dealt like cards, so none repeats early. Calendar periods come in time
-    order instead, from the one numbered `seed`.
+    Recorded periods are drawn without replacement until all have come. Calendar periods come in
+    time order instead, from the one numbered `seed`.
     """
 
     task: Task
@@ -38,13 +38,13 @@ class EpisodeSampler:
     seed: int
 
     def __post_init__(self) -> None:
-        self.deck: list[int] = []
+        self.to_come: list[int] = []
 
     def draw(self) -> Episode:
         problem = self.task.problem
         count = problem.season or 1
         if self.task.temporal:
-            first = count * self._next_card()
+            first = count * self._next_recorded()
             periods = [self._recorded(index) for index in range(first, first + count)]
         else:
             periods = [self._drawn() for _ in range(count)]
@@ -64,14 +64,14 @@ class EpisodeSampler:
         rounds = [rng.permutation(size) for _ in range(math.ceil(horizon / size))]
         return (np.concatenate(rounds) if horizon > size else rounds[0])[:horizon]
 
-    def _next_card(self) -> int:
-        if not self.deck:
-            cards = self.task.recorded_episodes(self.split)
+    def _next_recorded(self) -> int:
+        if not self.to_come:
+            count = self.task.recorded_episodes(self.split)
             if self.task.problem.calendar:
-                self.deck = np.roll(np.arange(cards), -(self.seed % cards))[::-1].tolist()
+                self.to_come = np.roll(np.arange(count), -(self.seed % count))[::-1].tolist()
             else:
-                self.deck = self.rng.permutation(cards).tolist()
-        return self.deck.pop()
+                self.to_come = self.rng.permutation(count).tolist()
+        return self.to_come.pop()
 
     def _recorded(self, period: int) -> np.ndarray:
         first, stop = self.task.period_starts(self.split)[period : period + 2]

@@ -1,7 +1,7 @@
 """95% intervals for a policy's expected score on fresh data.
 
 Episodes that reorder one split share its luck, so their own spread says too little. Each therefore
-has a twin, which plays it on a bootstrap resample. `docs/benchmarking.md` gives the formulas.
+has a bootstrap replicate, in the `twin_` columns. `docs/benchmarking.md` gives the formulas.
 """
 
 import math
@@ -20,17 +20,17 @@ class Scores(NamedTuple):
     """One policy's values in one column of a table of episodes."""
 
     values: pd.DataFrame  # seeds by distinct episodes
-    replicates: pd.DataFrame  # likewise; NaN where no twin was played
+    replicates: pd.DataFrame  # likewise; NaN where none was played
     split_share: float  # of the split's contexts that an episode draws; 0 for recorded periods
     split_size: float
 
     @classmethod
     def of(cls, runs: pd.DataFrame, column: str) -> "Scores":
         """From one policy's rows. A table with no replicates gives a mean, and no interval."""
-        sizes, twin = ["split_share", "split_size"], f"twin_{column}"
-        runs = runs.reindex(columns=["seed", "contexts", column, twin, *sizes])
-        means = runs.groupby(["seed", "contexts"])[[column, twin]].mean().unstack()
-        return cls(means[column], means[twin], *runs[sizes].max())
+        sizes, replicate = ["split_share", "split_size"], f"twin_{column}"
+        runs = runs.reindex(columns=["seed", "contexts", column, replicate, *sizes])
+        means = runs.groupby(["seed", "contexts"])[[column, replicate]].mean().unstack()
+        return cls(means[column], means[replicate], *runs[sizes].max())
 
     @property
     def mean(self) -> float:

@@ -23,7 +23,7 @@ from rankgym.tasks.task import Task
 _DEV_SEED = 2**31
 REPLICATED = ["objective", "utility", "ndcg", "violation", "regret"]
 _MOST_IF_LONG = 5
-# Past this a miss is no rare event, and a twin's repeated requests make its oracle very slow.
+# Past this a miss is no rare event, and a replicate's repeated requests slow its oracle greatly.
 _MOST_CONSTRAINTS_FOR_PERIODS = 200
 
 
