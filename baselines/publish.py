@@ -4,13 +4,18 @@ It stores them in the package, then writes the READMEs' tables and the figure fr
 A later folder's run replaces an earlier one's. With no folder, the stored runs stay as they are.
 """
 
+import json
+import lzma
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from rankgym.evaluation.benchmark.published import write_published
+from rankgym._core.files import write_bytes
+from rankgym.evaluation.benchmark.published import FILE, Result
 from rankgym.evaluation.benchmark.store import Store
 from rankgym.evaluation.benchmark.suites import SUITES, read_suite
 from rankgym.evaluation.intervals import Scores
@@ -31,6 +36,9 @@ HERE = Path(__file__).parent
 PAPERS = ("myopic", "stationary", "predictive", "cost-aware")
 BEST, BEST_FROM_ZERO = "The paper's best", "The paper's best from zero"
 HEADLINE = ("lookahead", "pretrained", "ppo", BEST, BEST_FROM_ZERO)
+KEPT_COLUMNS = {"episode", "contexts", "objective", "utility", "violation", "regret"}
+KEPT_COLUMNS |= {"targets_met", "oracle_gap", "twin_regret", "split_share", "split_size"}
+DIGITS, CURVE_DIGITS = 8, 4
 DUELS = [
     ("stationary", "myopic"),
     ("predictive", "stationary"),
@@ -45,6 +53,25 @@ DUELS = [
     ("lookahead", "lookahead (no correction)"),
     ("lookahead", "lookahead (keeps all)"),
 ]
+
+
+def write_published(results: Iterable[Result]) -> None:
+    write_bytes(FILE, lzma.compress(json.dumps(list(map(trimmed, results))).encode()))
+
+
+def trimmed(result: Result) -> Result:
+    episodes = {name: each for name, each in result["episodes"].items() if name in KEPT_COLUMNS}
+    rough = {name: result[name] for name in result if name.startswith(("progress", "seconds"))}
+    measured = {"episodes": episodes, "groups": result["groups"]}
+    return result | rounded(measured, DIGITS) | rounded(rough, CURVE_DIGITS)
+
+
+def rounded(value: Any, digits: int) -> Any:
+    if isinstance(value, dict):
+        return {name: rounded(each, digits) for name, each in value.items()}
+    if isinstance(value, list):
+        return [rounded(each, digits) for each in value]
+    return float(f"{value:.{digits}g}") if isinstance(value, float) else value
 
 
 def store(folders: list[Path]) -> None:

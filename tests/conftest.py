@@ -3,10 +3,13 @@ import socket
 from importlib import import_module
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
+from films import draw_ratings, write_movielens
 from hypothesis import HealthCheck, settings
 
 from rankgym import cli as commands
+from rankgym.catalog import TASKS, env_id
 
 settings.register_profile(
     "seeded",
@@ -71,3 +74,22 @@ def cli(capsys):
         return exit_.value.code or 0, out, err
 
     return run
+
+
+FILES = {
+    "KuaiRec": "kuairec_excerpt",
+    "TvAudience": "zf_tv.zip",
+    "LastFM": "lastfm_len_top_10.tar.gz",
+}
+
+
+@pytest.fixture(params=TASKS)
+def make_named(request):
+    """`gym.make` for each named task in turn; the largest is cut down."""
+    name = request.param
+    given = {"n_items": 60, "users": 200, "horizon": 30} if name == "Marketplace" else {}
+    if name == "MovieLens":
+        given["data"] = write_movielens("ml-100k", draw_ratings())
+    if name in FILES:
+        given["data"] = str(request.getfixturevalue("real_data") / FILES[name])
+    return lambda **options: gym.make(env_id(name), **given, **options)

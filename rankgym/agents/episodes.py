@@ -127,10 +127,8 @@ class TrainingEpisodes:
         the step that caused it.
         """
         world, curves = self.dynamics.world, self.player.pacer.curves
-        hindsight, left = (
-            world.reward_prices[:, 0],
-            np.maximum(world.ends - world.steps[:, None], 1),
-        )
+        hindsight = world.reward_prices[:, 0]
+        left = np.maximum(world.ends - world.steps[:, None], 1)
         behind = self.due[np.arange(len(self.due)), world.steps] - world.accounts.exposure
         slope = curves.units / curves.noises / left  # The rise in price for each unit behind.
         extra = np.clip(slope * behind, -hindsight, cost - hindsight)

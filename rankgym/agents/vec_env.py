@@ -5,26 +5,27 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from rankgym._core.checks import check_count
 from rankgym.agents.agent import Agent
 from rankgym.agents.episodes import TrainingEpisodes
 from rankgym.controllers.outside_policies import check_same_observations
 from rankgym.envs.features import LARGEST_FEATURE
+from rankgym.envs.sb3 import BatchedVecEnv
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.vector import unwrap
 
 
-class SubEnvs(VecEnv):
+class SubEnvs(BatchedVecEnv):
     """Batches of training episodes, in which each constraint or item has a one-number action."""
 
     def __init__(self, batches: Sequence[TrainingEpisodes]) -> None:
         self.batches, sizes = batches, [batch.num_envs for batch in batches]
         self._firsts, size = np.cumsum(sizes)[:-1], batches[0].player.pacer.n_features
         features = gym.spaces.Box(-LARGEST_FEATURE, LARGEST_FEATURE, (size,), np.float32)
-        self.num_envs, self.render_mode = sum(sizes), None
-        super().__init__(sum(sizes), features, gym.spaces.Box(-1, 1, (1,), np.float32))
+        self.render_mode = None
+        super().__init__(self, sum(sizes), features, gym.spaces.Box(-1, 1, (1,), np.float32))
 
     def reset(self) -> np.ndarray:
         if any(self._options):
@@ -34,34 +35,14 @@ class SubEnvs(VecEnv):
         self.reset_infos = [{} for _ in range(self.num_envs)]
         return np.concatenate([batch.reset(seeds[0] if seeds else None) for batch in self.batches])
 
-    def step_async(self, actions: np.ndarray) -> None:
-        self._actions = np.split(actions, self._firsts)
-
     def step_wait(self) -> VecEnvStepReturn:
-        batches = zip(self.batches, self._actions, strict=True)
+        batches = zip(self.batches, np.split(self._actions, self._firsts), strict=True)
         results = [batch.step(actions) for batch, actions in batches]
         features, rewards, ended, last = map(np.concatenate, zip(*results, strict=True))
         infos: list[dict[str, Any]] = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
         for env, final in zip(np.flatnonzero(ended).tolist(), last, strict=True):
             infos[env]["terminal_observation"] = final
         return features, rewards.astype(np.float32), ended, infos
-
-    def close(self) -> None:
-        pass
-
-    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
-
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if len(set(self._get_indices(indices))) != self.num_envs:
-            raise ValueError("the envs share their attributes, so set them on all at once")
-        setattr(self, attr_name, value)
-
-    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
-        raise AttributeError(f"there are no separate envs to call {method_name} on")
-
-    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
 
 
 class SharedVecEnv(SubEnvs):

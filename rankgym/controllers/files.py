@@ -62,8 +62,9 @@ def read_controller(path: Path) -> Stored:
     if header.get("format") not in (1, 2):
         check_format(path, header, FORMAT)
     try:
-        read = _format_1 if header["format"] == 1 else _since_format_2
-        problem, params, learned, extras = read(header, arrays)
+        decoded = (_decode(header[part], arrays) for part in _PARTS)
+        is_first = header["format"] == 1
+        problem, params, learned, extras = _format_1(header, arrays) if is_first else decoded
         parts = dict(params), dict(learned), dict(extras)
         names = header["names"] if header["format"] > 2 else [_name_of_old(header)]
         return Stored(tuple(map(str, names)), problem_from(problem), *parts, header["format"])
@@ -89,10 +90,6 @@ def _format_1(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> list[Any
         if part in _PARTS:
             header[part][name] = array
     return [header[part] for part in _PARTS]
-
-
-def _since_format_2(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> list[Any]:
-    return [_decode(header[part], arrays) for part in _PARTS]
 
 
 def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:

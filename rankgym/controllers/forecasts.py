@@ -122,9 +122,7 @@ def _for_drawn_periods(
 def _for_drawn_requests(
     task: Task, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
-    # HiGHS and SciPy's optimisers are slow to import.
-    from rankgym.solvers.blocks import plan_scenarios
-    from rankgym.solvers.softened import plan_softly
+    from rankgym.solvers.blocks import plan_scenarios, plan_softly  # HiGHS is slow to import.
 
     problem, pooled, n_slots = task.problem, task.train_plan, _count_slots(task, count)
     shape = count, problem.horizon

@@ -70,12 +70,9 @@ def logged_positions(task: Task) -> dict[str, np.ndarray]:
         )
     first = _first_position(positions)
     _check_positions(task, positions - first)
-    return {
-        split: np.where(each - first < problem.spec.depth, each - first, _NOT_SHOWN).astype(
-            np.int32
-        )
-        for split, each in logged.items()
-    }
+    for split, each in logged.items():
+        logged[split] = np.where(each - first < problem.spec.depth, each - first, _NOT_SHOWN)
+    return {split: each.astype(np.int32) for split, each in logged.items()}
 
 
 def _first_position(positions: np.ndarray) -> int:

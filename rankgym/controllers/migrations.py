@@ -10,9 +10,8 @@ from rankgym.controllers.files import FORMAT, Stored
 from rankgym.controllers.fixed_price import FixedPrice
 from rankgym.controllers.forecasts import Forecasting
 from rankgym.controllers.lookahead import Lookahead
-from rankgym.controllers.lookahead.forecast import KNOTS, Forecast
+from rankgym.controllers.lookahead.forecast import KNOTS, SHIFTS, Forecast, first_entries
 from rankgym.controllers.lookahead.learning import pairwise_effects, responsive_range, slope_at_base
-from rankgym.controllers.lookahead.memory import SHIFTS, first_entries
 from rankgym.controllers.proportional import Proportional
 from rankgym.tasks.traffic import fixed_traffic
 

@@ -11,8 +11,7 @@ from rankgym.controllers.base import Controller, Params, difference
 from rankgym.controllers.decisions import Decision, Prices, Ranked
 from rankgym.controllers.files import NAMES
 from rankgym.controllers.tuning import fit, uses_settings
-from rankgym.envs.curves import Curves, checked_curves, learn_curves
-from rankgym.envs.features import Pacer, View
+from rankgym.envs.features import Curves, Pacer, View, checked_curves, learn_curves
 from rankgym.envs.options import EnvOptions
 from rankgym.situation import Situation
 from rankgym.solvers.sorting import sort_rows

@@ -58,12 +58,8 @@ class Oracle(Hindsight):
         )
 
     def _follow(self, period: int) -> _Course:
-        task, split, accounts = (
-            self.env.task,
-            self.env.options.split,
-            self.env.dynamics.world.accounts,
-        )
-        course, episode = self._course, self.env.dynamics.episodes[0]
+        task, split, dynamics = self.env.task, self.env.options.split, self.env.dynamics
+        course, episode, accounts = self._course, dynamics.episodes[0], dynamics.world.accounts
         if course and course.episode is episode and course.period == period:
             return course
         goals = Goals(accounts.amounts[0], accounts.cost[0])

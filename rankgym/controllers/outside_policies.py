@@ -114,11 +114,9 @@ def seeded(seed: int, policy: Any, env: Any) -> Iterator[None]:
             device = getattr(policy, "device", None)
             gpus = [device.index or 0] if device and getattr(device, "type", "") == "cuda" else []
             stack.enter_context(torch.random.fork_rng(gpus))
-            for generator in (
-                torch.default_generator,
-                *(torch.cuda.default_generators[g] for g in gpus),
-            ):
-                generator.manual_seed(seed)
+            torch.default_generator.manual_seed(seed)
+            for gpu in gpus:
+                torch.cuda.default_generators[gpu].manual_seed(seed)
         if getattr(policy, "use_sde", False):  # Its noise is drawn ahead of time.
             getattr(policy, "actor", policy.policy).reset_noise()
         yield

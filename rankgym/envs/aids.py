@@ -14,10 +14,17 @@ from gymnasium import spaces
 
 from rankgym._core.jit import compiled, fixed_to, inlined, kernel_input, record, unlocked
 from rankgym.envs import stepping
-from rankgym.envs.curves import Curves, learn_curves
 from rankgym.envs.dynamics import Dynamics
 from rankgym.envs.episodes import Episode
-from rankgym.envs.features import FEATURES, ITEM_FEATURES, LARGEST_FEATURE, Pacer, View
+from rankgym.envs.features import (
+    FEATURES,
+    ITEM_FEATURES,
+    LARGEST_FEATURE,
+    Curves,
+    Pacer,
+    View,
+    learn_curves,
+)
 from rankgym.envs.options import EnvOptions, Goals
 from rankgym.envs.spaces import observation_space
 from rankgym.envs.state import World
@@ -176,9 +183,7 @@ def encode_prices(scale: PriceScale, prices: np.ndarray) -> np.ndarray:
     """The actions that come closest to `prices`."""
     factor = np.divide(prices, scale.centre, out=np.zeros_like(prices), where=scale.centre > 0)
     if scale.logarithmic:
-        return np.clip(np.emath.logn(_LOG_RANGE, np.maximum(factor, 1e-9)), -1, 1).astype(
-            np.float32
-        )
+        factor = 1 + np.emath.logn(_LOG_RANGE, np.maximum(factor, 1e-9))
     return np.clip(factor - 1, -1, 1).astype(np.float32)
 
 
@@ -207,9 +212,8 @@ def with_pace(
 
 def _shown_with_pace(problem: Problem, pacing: bool | str) -> slice:
     places = problem.flat.places
-    return (
-        slice(places["progress"].start, places["elapsed"].stop) if pacing == "only" else slice(None)
-    )
+    only = slice(places["progress"].start, places["elapsed"].stop)
+    return only if pacing == "only" else slice(None)
 
 
 @compiled

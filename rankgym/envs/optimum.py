@@ -10,8 +10,7 @@ from rankgym.envs.episodes import Episode
 from rankgym.envs.options import Goals
 from rankgym.solvers.lists import select
 from rankgym.solvers.plan import Plan
-from rankgym.solvers.planning import best_plan
-from rankgym.solvers.seasons import best_season
+from rankgym.solvers.planning import best_plan, best_season
 from rankgym.tasks.task import Task
 
 _EXACT_WITHIN, _ROUNDING, _MOST_KEPT = 1e-6, 1e-14, 5_000

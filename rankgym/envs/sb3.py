@@ -10,7 +10,36 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from rankgym.envs.vector import RankingConstraintVectorEnv
 
 
-class RankingVecEnv(VecEnv):
+class BatchedVecEnv(VecEnv):
+    """A `VecEnv` whose sub-envs are the rows of one batch, and share the attributes of `shared`."""
+
+    def __init__(self, shared: Any, num_envs: int, *spaces: gym.Space[Any]) -> None:
+        self.shared, self.num_envs = shared, num_envs
+        super().__init__(num_envs, *spaces)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def close(self) -> None:
+        pass
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        holder = self if attr_name in ("observation_space", "action_space") else self.shared
+        return [getattr(holder, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if len(set(self._get_indices(indices))) != self.num_envs:
+            raise ValueError("the envs share their attributes, so set them on all at once")
+        setattr(self.shared, attr_name, value)
+
+    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
+        raise AttributeError(f"there are no separate envs to call {method_name} on")
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+
+class RankingVecEnv(BatchedVecEnv):
     """The vector env as a Stable-Baselines3 `VecEnv`.
 
     Args:
@@ -25,7 +54,8 @@ class RankingVecEnv(VecEnv):
         self.vector = vector = RankingConstraintVectorEnv(
             num_envs, AutoresetMode.SAME_STEP, task=task, **keywords
         )
-        super().__init__(num_envs, vector.single_observation_space, vector.single_action_space)
+        spaces = vector.single_observation_space, vector.single_action_space
+        super().__init__(vector, num_envs, *spaces)
 
     def reset(self) -> np.ndarray:
         if any(self._options):  # Each sub-env has options of its own.
@@ -38,9 +68,6 @@ class RankingVecEnv(VecEnv):
         self._reset_seeds()
         self._reset_options()
         return observations
-
-    def step_async(self, actions: np.ndarray) -> None:
-        self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, _, batched = self.vector.step(self._actions)
@@ -55,34 +82,13 @@ class RankingVecEnv(VecEnv):
     def get_images(self) -> tuple[Any, ...]:
         return self.vector.render()
 
-    def close(self) -> None:
-        self.vector.close()
-
-    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        if attr_name in ("observation_space", "action_space"):
-            attr_name = f"single_{attr_name}"
-        shared = getattr(self.vector, attr_name)
-        return [shared] * (
-            self.vector.num_envs if indices is None else len(list(self._get_indices(indices)))
-        )
-
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if len(set(self._get_indices(indices))) != self.num_envs:
-            raise ValueError("the envs share their attributes, so set them on all at once")
-        setattr(self.vector, attr_name, value)
-
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
         if method_name != "render":
-            raise AttributeError(f"there are no separate envs to call {method_name} on")
+            return super().env_method(method_name)
         frames = self.vector.render()
         return [frames[env] for env in self._get_indices(indices)]
-
-    def env_is_wrapped(
-        self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None
-    ) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
 
 
 def _by_env(infos: dict[str, np.ndarray]) -> list[dict[str, Any]]:

@@ -69,11 +69,9 @@ def _present_then(world: World, env: int) -> np.ndarray:
     """Who was present at the last step. Those who left at its end gathered something before."""
     just_closed = world.over[env] or (world.steps[env] and not world.situation.step[env])
     present, period = world.accounts.present[env], world.accounts.period[env]
-    return (
-        present | (world.gathered[env, period - 1 + world.over[env]] > 0)
-        if just_closed
-        else present
-    )
+    if not just_closed:
+        return present
+    return present | (world.gathered[env, period - 1 + world.over[env]] > 0)
 
 
 def _share_done(task: Task, elapsed: float) -> float:

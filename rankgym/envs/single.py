@@ -259,9 +259,8 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
             observation = observation.copy()
         else:
             observation = pick(self.aids.observations(), 0)
-            reward = (
-                self.dynamics.reward_vectors()[0] if self.options.reward == "vector" else reward
-            )
+            if self.options.reward == "vector":
+                reward = self.dynamics.reward_vectors()[0]
         if self._goals:
             observation = within_bounds(observation, self.observation_space)
         return observation, reward, not self._steps_left, False, info
@@ -271,13 +270,8 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         """Views of where the dynamics leave this env's results."""
         world = self.dynamics.world
         extras = self.problem.flat.extra_views(world.situation, world.observations)
-        return (
-            world.payments[:, 0],
-            world.exposure[0],
-            world.costs[0],
-            world.observations[0],
-            extras,
-        )
+        by_env = world.payments.T, world.exposure, world.costs, world.observations
+        return *(values[0] for values in by_env), extras
 
     @cached_property
     def _play(self) -> Callable[[np.ndarray], None] | None:

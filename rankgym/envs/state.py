@@ -120,10 +120,8 @@ def begin(world: World, envs: np.ndarray) -> None:
             world.payments[kind, env] = 0.0
         for j in range(len(accounts.shares)):
             world.exposure[env, j], world.costs[env, j] = 0.0, 0.0
-            accounts.amounts[env, j], accounts.cost[env, j] = (
-                world.spec.amounts[j],
-                world.spec.cost[j],
-            )
+            accounts.amounts[env, j] = world.spec.amounts[j]
+            accounts.cost[env, j] = world.spec.cost[j]
         for slot in range(situation.clicks.shape[1]):
             situation.clicks[env, slot] = situation.views[env, slot] = 0.0
             situation.last_relevance[env, slot] = 0.0

@@ -11,7 +11,7 @@ from rankgym.solvers.lists import Lists, select
 from rankgym.solvers.objective import is_met
 from rankgym.solvers.planning import best_plan, prohibitive_cost
 from rankgym.solvers.response import greatest_exposure, respond_in_total
-from rankgym.tasks.targets import natural_exposure
+from rankgym.tasks.constraints import natural_exposure
 from rankgym.tasks.task import Task
 
 _DRAWN, _DRAWN_IF_LONG = 20, 3

@@ -47,11 +47,8 @@ def margin(scores: Scores, less: Scores | None = None) -> float:
         scores: A policy's.
         less: Another policy's on the same episodes, to subtract.
     """
-    values, replicates, margins = (
-        scores.values.mean(),
-        scores.replicates.mean(),
-        [across_seeds(scores)],
-    )
+    values, replicates = scores.values.mean(), scores.replicates.mean()
+    margins = [across_seeds(scores)]
     if less is not None:
         values, replicates = values - less.values.mean(), replicates - less.replicates.mean()
         margins.append(across_seeds(less))

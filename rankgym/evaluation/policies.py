@@ -164,11 +164,8 @@ def build_held_out(
             f"this {type(policy).__name__} may have learned from the {split} split; "
             "score it on test, or name its class or a factory in its place"
         )
-    return (
-        without_dev(policy, blind, seed)
-        if policy.params.get("use_dev") and policy is not found
-        else policy
-    )
+    must_forget = policy.params.get("use_dev") and policy is not found
+    return without_dev(policy, blind, seed) if must_forget else policy
 
 
 def without_dev(policy: Any, env: RankingConstraintEnv, seed: int) -> Any:

@@ -101,9 +101,8 @@ def replicate_table(
     needless = task.temporal and task.problem.n_constraints > _MOST_CONSTRAINTS_FOR_PERIODS
     if len(episodes) > 1 and not needless:
         replicates = [replicate_of(task, split, episode) for episode in replicated]
-        table = episode_table(task, split, replicates, roll_out(policy, env, replicates, seed))[
-            REPLICATED
-        ]
+        played = roll_out(policy, env, replicates, seed)
+        table = episode_table(task, split, replicates, played)[REPLICATED]
     size = len(task.requests[split])
     share = 0.0 if task.temporal else min(1.0, len(episodes[0].rows) / size)
     table = table.add_prefix("twin_").reindex(range(len(episodes)))

@@ -7,13 +7,13 @@ own, so a round adds many columns and few rounds are needed.
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
+from scipy import optimize, sparse, special
 
 from rankgym._core.progress import progress
 from rankgym.solvers.column_generation import row_units
 from rankgym.solvers.linear_programme import TOLERANCE, LinearProgramme
 from rankgym.solvers.lists import Lists, select
-from rankgym.solvers.objective import ProblemSpec, hinge
+from rankgym.solvers.objective import ProblemSpec, hinge, total_hinge
 from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
 from rankgym.solvers.response import respond
 
@@ -24,6 +24,9 @@ _BLOCKS, _MOST_BLOCKS, _CHUNK_CELLS = 48, 4_000, 2_000_000
 _MOST_ROUNDS, _MOST_WORK = 500, 100_000  # rounds; rounds x constraints
 _SMOOTHING, _ROUNDING = 0.6, 1e-14
 _DESCENT_STEPS, _DESCENT_KEPT = 80, 40
+_FIRST_POOL, _SOFT_ROUNDS, _ITERATIONS = 10, 25, 100
+# Shares of the gap: for the softmax's blur, and for aiming a little above the targets.
+_BLUR, _AIM = 0.4, 0.05
 
 
 def plan_in_blocks(
@@ -249,3 +252,69 @@ class Master:
         chances[0] = np.maximum(1 - chances.sum(axis=0), 0.0)
         played = chances.any(axis=1)
         return np.array(self.asked)[played], chances[played]
+
+
+def plan_softly(
+    spec: ProblemSpec,
+    lists: Lists,
+    sequences: np.ndarray,
+    need: np.ndarray,
+    cost: np.ndarray,
+    tolerance: float,
+    start: np.ndarray,
+    price_unit: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """`plan_scenarios` past an LP's size: each request's utility and exposure, and the gap.
+
+    Each request keeps a pool of rankings and plays them by a softmax of their value. That makes the
+    dual smooth, so L-BFGS finds the sequences' prices. The best rankings at those prices then join
+    the pools, and give the bound that certifies the result.
+    """
+    counts, draws, shares = draw_counts(sequences)
+    shape = len(sequences), len(need)
+    needs, costs = np.tile(need, shape[0]), np.tile(cost, shape[0])
+    units, prices = np.tile(price_unit, shape[0]), np.tile(start, shape[0])
+    utilities = np.empty((len(draws), _FIRST_POOL + _SOFT_ROUNDS))
+    exposures = np.empty((*utilities.shape, len(need)))
+    rng = np.random.default_rng(0)
+    for member in range(_FIRST_POOL):
+        noise = rng.normal(0, 0.04 * member, (len(draws), len(need))) * (start + price_unit)
+        nearby = np.clip(start + noise, 0, cost)
+        utilities[:, member], exposures[:, member] = respond(spec, lists, nearby)
+    allowed = tolerance * (draws @ np.abs(utilities[:, 0]) or costs @ np.abs(needs) or 1.0)
+    slack = allowed  # The gap that this round works towards.
+
+    def play(prices: np.ndarray, size: int) -> tuple[float, np.ndarray, np.ndarray]:
+        """The softened value of the first `size` members, and what each request then earns."""
+        earnings = exposures[:, :size] @ (shares @ prices.reshape(shape))[:, :, None]
+        temperature = _BLUR * slack / draws.sum()
+        values = (utilities[:, :size] + earnings[..., 0]) / temperature
+        chances = special.softmax(values, axis=1)
+        value = temperature * draws @ (values.max(axis=1) - np.log(chances.max(axis=1)))
+        utility = (chances * utilities[:, :size]).sum(axis=1)
+        return value, utility, (chances[:, None] @ exposures[:, :size])[:, 0]
+
+    def dual(scaled: np.ndarray, size: int) -> tuple[float, np.ndarray]:
+        value, _, exposure = play(scaled * units, size)
+        aims = needs + _AIM * slack / units / len(needs)
+        slope = ((counts @ exposure).ravel() - aims) * units
+        return (value - scaled * units @ aims) / allowed, slope / allowed
+
+    upper, lower, bounds = np.inf, -np.inf, optimize.Bounds(0 * costs, costs / units)
+    for size in range(_FIRST_POOL, _FIRST_POOL + _SOFT_ROUNDS):
+        options = {"maxiter": _ITERATIONS, "ftol": 0.0, "gtol": 0.0}
+        found = optimize.minimize(
+            dual, prices / units, (size,), "L-BFGS-B", jac=True, bounds=bounds, options=options
+        )
+        prices = found.x * units
+        _, utility, exposure = play(prices, size)
+        value = draws @ utility - total_hinge(costs, needs, (counts @ exposure).ravel())
+        if value > lower:
+            lower, best = value, (utility, exposure)
+        utility, exposure = respond(spec, lists, shares @ prices.reshape(shape))
+        utilities[:, size], exposures[:, size] = utility, exposure
+        upper = min(upper, draws @ utility + prices @ ((counts @ exposure).ravel() - needs))
+        if upper - lower <= allowed:
+            break
+        slack = max(allowed, 0.2 * min(upper - lower, 500 * allowed))
+    return *best, max(0.0, upper - lower) / len(sequences)

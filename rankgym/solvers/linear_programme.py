@@ -5,6 +5,7 @@ import numpy as np
 from scipy import sparse
 
 TOLERANCE = 1e-9
+_TOLERANCES = "primal_feasibility_tolerance", "dual_feasibility_tolerance"
 # HiGHS can cycle when the costs of its columns differ by much more than this.
 _WIDEST_RANGE = 1e5
 _ITERATIONS_PER_ROW, _MOST_SECONDS = 200, 120
@@ -28,8 +29,7 @@ class LinearProgramme:
     ) -> None:
         self.unit = max(usual_gain, cost.max(initial=0) / _WIDEST_RANGE)
         self.n_shortfalls, self.highs = len(cost), highspy.Highs()
-        self._set(output_flag=False, presolve="off")
-        self._set(primal_feasibility_tolerance=TOLERANCE, dual_feasibility_tolerance=TOLERANCE)
+        self._set(output_flag=False, presolve="off", **dict.fromkeys(_TOLERANCES, TOLERANCE))
         self._set(simplex_iteration_limit=_ITERATIONS_PER_ROW * (len(lower) + 10))
         self.highs.addRows(len(lower), lower, upper, 0, np.zeros(len(lower), np.int32), [], [])
         self.add_columns(-cost, sparse.eye_array(len(cost), len(lower), format="csr"))
@@ -42,9 +42,9 @@ class LinearProgramme:
 
     def solve(self) -> tuple[np.ndarray, np.ndarray]:
         """The added variables' levels, and the rows' duals. Raises `ArithmeticError` on failure."""
-        if not self._run():  # The last basis may be what it is stuck on.
+        if not self._run():  # It may be stuck on the last basis, or be chasing rounding errors.
             self.highs.clearSolver()
-            self._set(simplex_strategy=_DUAL_SIMPLEX)
+            self._set(simplex_strategy=_DUAL_SIMPLEX, **dict.fromkeys(_TOLERANCES, 100 * TOLERANCE))
             if not self._run():
                 status = self.highs.modelStatusToString(self.highs.getModelStatus())
                 raise ArithmeticError(f"HiGHS could not solve a linear programme: {status}")

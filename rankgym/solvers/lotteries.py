@@ -34,10 +34,8 @@ def best_lotteries(
         members, found, prices[row, at_stake] = best_lottery(spec, candidates, need, cost)
         put_best_first(spec, candidates, need, cost, members, found)
         more = 0, max(0, len(found) - chances.shape[1])
-        rankings, chances = (
-            np.pad(rankings, [(0, 0), more, (0, 0)]),
-            np.pad(chances, [(0, 0), more]),
-        )
+        rankings = np.pad(rankings, [(0, 0), more, (0, 0)])
+        chances = np.pad(chances, [(0, 0), more])
         rankings[row, : len(found)], chances[row, : len(found)] = members, found
     return rankings, chances, prices
 

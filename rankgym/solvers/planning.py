@@ -1,11 +1,14 @@
-"""The best plan in hindsight: which solver to use, and how to keep huge costs from its numbers."""
+"""The best plan in hindsight, for a period or a season. This chooses the solver."""
+
+from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from rankgym._core.jit import kernel_input
 from rankgym.solvers.column_generation import row_units, solve_hinge
 from rankgym.solvers.lists import Lists, select
-from rankgym.solvers.objective import ProblemSpec
+from rankgym.solvers.objective import ProblemSpec, is_met
 from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
 from rankgym.solvers.response import respond_in_total
 
@@ -64,3 +67,82 @@ def _solve(
 
     other = plan_in_blocks(spec, lists, need, cost, tolerance)
     return other if plan is None or other.gap < plan.gap else plan
+
+
+def best_season(spec: ProblemSpec, periods: Sequence[tuple[Lists, np.ndarray]]) -> list[Plan]:
+    """A plan for each of the `periods`, which are given as their requests and their targets.
+
+    A move goes from the groups that are present to those that are kept, and is worth the most
+    utility that meets the kept groups' targets. Dynamic programming finds the best chain of moves.
+    Most of a period's 3^m moves need no plan: each starts at an upper bound, and only those on the
+    best chain are looked at more closely, until that chain is exact.
+
+    This needs relevance and weights of at least 0. Then a group that stays by luck does no harm, as
+    its items can be ranked last.
+    """
+    m, last = len(periods[0][1]), len(periods) - 1
+    sets = np.arange(2**m)
+    members = (sets[:, None] >> np.arange(m)) & 1 > 0
+    within = (sets[None, :] & ~sets[:, None]) == 0  # [larger, smaller]
+    cost = prohibitive_cost(spec, periods[0][0], m)
+    guess, exposure = np.zeros(m), np.empty(m)
+    plans: dict[tuple[int, int, int], Plan] = {}
+    guessed: set[tuple[int, int, int]] = set()
+
+    @cache
+    def requests(period: int, present: int) -> Lists:
+        return _among(periods[period][0], members[present])
+
+    def bound_at(period: int, present: int, prices: np.ndarray) -> float:
+        utility, _ = respond_in_total(spec, requests(period, present), prices, exposure)
+        return utility + prices @ (exposure - periods[period][1])
+
+    def look_closer(period: int, present: int, kept: int) -> float:
+        """First the bound at the latest prices, which takes one pass; then the plan itself."""
+        move, need = (period, present, kept), periods[period][1] * members[kept]
+        if kept and move not in guessed:
+            guessed.add(move)
+            return bound_at(period, present, guess * members[kept])
+        plan = plans[move] = best_plan(spec, requests(period, present), need, cost * members[kept])
+        utility, gathered = plan.totals
+        if not is_met(need, gathered).all():
+            return -np.inf
+        guess[members[kept]] = plan.prices[members[kept]]
+        return float(utility.sum())
+
+    worth = np.empty((len(periods), 2**m, 2**m))  # [period, present, kept]
+    for period in range(len(periods)):
+        worth[period] = np.where(within, bound_at(period, 2**m - 1, np.zeros(m)), -np.inf)
+    worth[last, :, 1:] = -np.inf  # After the last period, no one needs to stay.
+    while unplanned := [move for move in _best_chain(worth) if move not in plans]:
+        for period, present, kept in unplanned:
+            bound = look_closer(period, present, kept)
+            # With fewer groups present, or more to keep, a move is worth no more.
+            harder = np.outer(within[present], within[:, kept])
+            np.minimum(worth[period], bound, out=worth[period], where=harder)
+    return [plans[move] for move in _best_chain(worth)]
+
+
+def _best_chain(worth: np.ndarray) -> list[tuple[int, int, int]]:
+    """The moves (period, present, kept) with the greatest total `worth`, from all present."""
+    to_come, choices = np.zeros(worth.shape[1]), []
+    for moves in worth[::-1]:
+        choices.append((moves + to_come).argmax(axis=1))
+        to_come = (moves + to_come).max(axis=1)
+    chain, present = [], worth.shape[1] - 1
+    for period, kept in enumerate(reversed(choices)):
+        chain.append((period, present, int(kept[present])))
+        present = int(kept[present])
+    return chain
+
+
+def _among(lists: Lists, present: np.ndarray) -> Lists:
+    """A copy of the requests in which the candidates of absent groups are unavailable."""
+    sizes = lists.ends - lists.begins
+    ends = np.cumsum(sizes)
+    slots = np.arange(ends[-1]) - np.repeat(ends - sizes, sizes)
+    cells = np.repeat(lists.begins, sizes) + slots
+    kinds = lists.kinds[cells] if len(lists.kinds) else lists.kinds
+    stays = np.append(present, True)[lists.groups[kinds if len(kinds) else slots]].all(axis=1)
+    scores = np.where(stays, lists.scores[cells], -np.inf)
+    return Lists(ends - sizes, ends, scores, kinds, lists.groups, lists.weights)

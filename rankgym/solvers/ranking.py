@@ -92,10 +92,8 @@ def _shortlist(
             low_bar = min(low_bar, _tilted(low, gain[item], bonus[item]))
             high_bar = min(high_bar, _tilted(high, gain[item], bonus[item]))
         for item in range(len(keys)):
-            at_low, at_high = (
-                _tilted(low, gain[item], bonus[item]),
-                _tilted(high, gain[item], bonus[item]),
-            )
+            at_low = _tilted(low, gain[item], bonus[item])
+            at_high = _tilted(high, gain[item], bonus[item])
             items[item] = (at_low > low_bar) | (at_high > high_bar)
         for item in good:
             items[item] = True
@@ -127,10 +125,8 @@ def _drop_dominated(
     kept = 0
     for place in range(len(items)):
         item = items[place]
-        at_low, at_high = (
-            _tilted(low, gain[item], bonus[item]),
-            _tilted(high, gain[item], bonus[item]),
-        )
+        at_low = _tilted(low, gain[item], bonus[item])
+        at_high = _tilted(high, gain[item], bonus[item])
         betters = 0
         for other in range(min(kept, 4 * spec.depth) if kept >= spec.depth else 0):
             betters += (lows[other] >= at_low) & (highs[other] >= at_high)

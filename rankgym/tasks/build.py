@@ -23,7 +23,9 @@ from rankgym.tasks.constraints import (
     matrix_weights,
     numbers,
     per_constraint,
+    with_given_targets,
     with_groups,
+    with_named_targets,
     without_groups,
 )
 from rankgym.tasks.settings import (
@@ -37,7 +39,6 @@ from rankgym.tasks.settings import (
     override,
 )
 from rankgym.tasks.splits import arrange
-from rankgym.tasks.targets import with_given_targets, with_named_targets
 from rankgym.tasks.task import Task
 
 _DENSE_CELLS = 50_000_000

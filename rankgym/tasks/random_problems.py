@@ -8,7 +8,7 @@ from scipy.special import expit
 from rankgym.datasets.requests import SPLITS
 from rankgym.solvers.response import respond
 from rankgym.tasks.build import build_task
-from rankgym.tasks.targets import natural_exposure
+from rankgym.tasks.constraints import natural_exposure
 
 SCORES = ("chances", "ratings", "binary", "heavy-tailed", "negative", "rounded")
 WEIGHTS = ("disjoint", "overlapping", "covering", "real", "negative")

@@ -78,10 +78,8 @@ class Probes:
             for turn in range(n_knots):
                 knots = (turn + stagger * np.arange(len(team))) % n_knots
                 exposure = exposure_at(team, knots).reshape(*self.sample.shape, -1)
-                rates[:, team, knots], variances[team, knots] = (
-                    exposure.mean(1),
-                    variance_of(exposure),
-                )
+                rates[:, team, knots] = exposure.mean(1)
+                variances[team, knots] = variance_of(exposure)
         return rates, variances
 
 

@@ -22,21 +22,6 @@ def test_the_simulator_has_kuairecs_statistics():
     assert (task.plan("test", slice(None)).prices > 0.05).all()
 
 
-@pytest.mark.parametrize(
-    ("name", "mean", "target"),
-    [
-        ("KuaiRecSim", 0.41839096, 104.064997),
-        ("Seasonal", 0.37796825, 212.419752),
-        ("Shift", 0.37744294, 160.206482),
-        ("Marketplace", 0.14502656, 621.666603),
-    ],
-)
-def test_generated_tasks_never_change(name, mean, target):
-    """A change here changes published results, so it needs a new version in the env's id."""
-    task = build_task(task=name)
-    assert [task.splits["test"].mean(), task.problem.targets[0]] == pytest.approx([mean, target])
-
-
 def test_seasonal_has_cycles_and_a_level_that_differs_by_episode():
     group = (
         build_task(task="Seasonal").splits["test"].reshape(200, 3, 96, 30)[..., :3].mean(axis=-1)

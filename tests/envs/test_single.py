@@ -9,31 +9,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import truth
-from films import draw_ratings, write_movielens
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from helpers import case_env, random_episode, small_env, splits
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from rankgym.catalog import TASKS, env_id
-
 ACTIONS = ["scores", "ranking", "matrix", "prices"]
-FILES = {
-    "KuaiRec": "kuairec_excerpt",
-    "TvAudience": "zf_tv.zip",
-    "LastFM": "lastfm_len_top_10.tar.gz",
-}
-
-
-@pytest.fixture(params=TASKS)
-def make_named(request):
-    name = request.param
-    given = {"n_items": 60, "users": 200, "horizon": 30} if name == "Marketplace" else {}
-    if name == "MovieLens":
-        given["data"] = write_movielens("ml-100k", draw_ratings())
-    if name in FILES:
-        given["data"] = str(request.getfixturevalue("real_data") / FILES[name])
-    return lambda **options: gym.make(env_id(name), **given, **options)
 
 
 @pytest.mark.parametrize("action", ACTIONS)

@@ -4,9 +4,8 @@ import truth
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rankgym.solvers.blocks import plan_in_blocks, plan_scenarios
+from rankgym.solvers.blocks import plan_in_blocks, plan_scenarios, plan_softly
 from rankgym.solvers.planning import best_plan, plan_jointly
-from rankgym.solvers.softened import plan_softly
 
 
 def played_value(problem, contexts, plan):

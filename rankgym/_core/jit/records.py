@@ -62,11 +62,8 @@ class Record:
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple]:
         arrays = {k: v for k, v in self._tuple._asdict().items() if isinstance(v, np.ndarray)}
-        return _restored, (
-            type(self),
-            self._tuple,
-            {k: v.flags.writeable for k, v in arrays.items()},
-        )
+        writable = {name: array.flags.writeable for name, array in arrays.items()}
+        return _restored, (type(self), self._tuple, writable)
 
     def _replace(self, **changes: Any) -> Any:
         return Record(self._tuple._replace(**changes))

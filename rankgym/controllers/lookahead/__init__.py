@@ -1,8 +1,7 @@
 """`lookahead`: play the ranking that maximises utility less the future loss of what it leaves.
 
-`learning` builds the `forecast` of how exposure responds to prices. In `deciding`, the `memory` of
-the period corrects that forecast, `loss` prices what is left for later requests, and `search` picks
-the ranking.
+`learning` builds the `forecast` of how exposure responds to prices, which the period so far then
+corrects. `loss` prices what is left for later requests, and `search` picks the ranking.
 """
 
 from functools import cached_property
@@ -11,19 +10,34 @@ from typing import Any
 import numpy as np
 
 from rankgym._core.checks import check_array, check_choice, check_number
-from rankgym._core.jit import record
+from rankgym._core.jit import compiled, inlined, linked, record
 from rankgym.controllers.base import Controller, Params
 from rankgym.controllers.decisions import Adapter, Ranked
-from rankgym.controllers.lookahead.deciding import rank
-from rankgym.controllers.lookahead.forecast import KNOTS, Forecast
+from rankgym.controllers.lookahead.forecast import (
+    KNOTS,
+    PRICES,
+    Forecast,
+    entries_of,
+    first_entries,
+    note_exposure,
+    rate_at,
+    slot_at,
+)
 from rankgym.controllers.lookahead.learning import learn_forecast
 from rankgym.controllers.lookahead.letting_go import LettingGo
-from rankgym.controllers.lookahead.memory import PRICES, first_entries
+from rankgym.controllers.lookahead.loss import BANDS_SHAPE, Goal, loss_at, write_bands
+from rankgym.controllers.lookahead.search import Stakes, search
 from rankgym.controllers.tuning import uses_settings
-from rankgym.situation import Situation
+from rankgym.situation import Situation, candidates_of, need
+from rankgym.solvers.lists import NO_GROUP, Candidates
+from rankgym.solvers.objective import ProblemSpec
 from rankgym.tasks.task import Task
+from rankgym.tasks.traffic import Outlook, outlook_of
 
 _TINY = 1e-300
+_MOST_IN_TURN = 32  # constraints whose feedback is noted at one request
+_FIRST_SWEEPS = 8
+_TOLERANCE = 1e-3  # in utility units, for each constraint
 
 
 class Lookahead(Controller):
@@ -104,3 +118,114 @@ class Lookahead(Controller):
     @cached_property
     def _forecast(self) -> Forecast:
         return record(Forecast(*(self.learned[name] for name in Forecast._fields)))
+
+
+@compiled
+def rank(
+    spec: ProblemSpec,
+    forecast: Forecast,
+    margin: float,
+    evidence: float,
+    situation: Situation,
+    memory: np.ndarray,
+    rankings: np.ndarray,
+) -> None:
+    """Write a ranking for each episode, and update its `memory`."""
+    m, horizon = len(forecast.base_prices), spec.horizon
+    needs, stride = np.empty(m), (m + _MOST_IN_TURN - 1) // _MOST_IN_TURN
+    for row in range(len(rankings)):
+        outlook = outlook_of(spec, forecast.usual_requests, forecast.dispersions, situation, row)
+        entries, turn = entries_of(memory[row]), situation.step[row] % stride
+        slot, _ = slot_at(forecast, max(outlook.now - (stride + 1) / 2 / horizon, 0.0))
+        for j in range(turn, m, stride):
+            exposure = situation.exposure[row, j]
+            note_exposure(forecast, entries, j, slot, outlook.seen, horizon, exposure, evidence)
+        in_play, candidates = _narrow(candidates_of(situation, row), turn, m, stride)
+        for j in in_play:
+            needs[j] = need(spec, situation, row, j, 1.0)
+        stakes = _plan(
+            spec, forecast, outlook, entries, margin, in_play, needs, situation.cost[row]
+        )
+        search(spec, candidates, stakes, rankings[row])
+
+
+@linked
+def _narrow(
+    candidates: Candidates, turn: int, m: int, stride: int
+) -> tuple[np.ndarray, Candidates]:
+    """The constraints in play, and the candidates with their groups as indices into those.
+
+    In play are those whose turn it is, and those of this request. No other can change its ranking.
+    """
+    groups = candidates.groups
+    in_play, index_of = np.empty(m, np.int64), np.empty(m, np.int64)
+    renumbered, count = np.empty(groups.shape, np.int32), 0
+    for j in range(m):
+        index_of[j] = NO_GROUP
+    for j in range(turn, m, stride):
+        in_play[count], index_of[j] = j, count
+        count += 1
+    if stride == 1:
+        return in_play, candidates
+    for slot in range(len(groups)):
+        for entry in range(groups.shape[1]):
+            j = groups[slot, entry]
+            if j != NO_GROUP and index_of[j] == NO_GROUP:
+                in_play[count], index_of[j] = j, count
+                count += 1
+            renumbered[slot, entry] = NO_GROUP if j == NO_GROUP else index_of[j]
+    return in_play[:count], Candidates(candidates.relevance, renumbered, candidates.weights)
+
+
+@linked
+def _plan(
+    spec: ProblemSpec,
+    forecast: Forecast,
+    outlook: Outlook,
+    entries: np.ndarray,
+    margin: float,
+    in_play: np.ndarray,
+    need: np.ndarray,
+    cost: np.ndarray,
+) -> Stakes:
+    """Set the prices in play one after another, each with the others held."""
+    units, feels, exerts = forecast.price_units, forecast.feels, forecast.exerts
+    count = len(in_play)
+    bands, scratch = np.empty((count, *BANDS_SHAPE)), np.empty((4, count))
+    needs, costs, prices, intercepts = scratch[0], scratch[1], scratch[2], scratch[3]
+    common = np.empty(feels.shape[1])
+    for effect in range(len(common)):
+        total = 0.0
+        for j in range(len(entries)):
+            total += exerts[j, effect] * entries[j].move
+        common[effect] = total
+    slot, _ = slot_at(forecast, outlook.now)
+    tolerance = 0.0
+    for _ in range(_FIRST_SWEEPS if outlook.seen == 0 else 1):
+        tolerance = 0.0
+        for index in range(count):
+            j, from_others = in_play[index], 0.0
+            entry, growth = entries[j], spec.usual_growth[j] / spec.horizon
+            for effect in range(len(common)):
+                from_others += feels[j, effect] * (common[effect] - exerts[j, effect] * entry.move)
+            goal = Goal(need[j], growth, cost[j], from_others + entry.shift)
+            write_bands(forecast, outlook, j, goal, margin, bands[index])
+            expected = rate_at(forecast.to_come, slot, j, entry.played + entry.shift)
+            loss, price = loss_at(bands, index, need[j] - expected)
+            needs[index], costs[index], prices[index] = need[j], cost[j], price
+            intercepts[index] = loss + price * expected
+            tolerance += _TOLERANCE * forecast.utility_units[j] * min(cost[j] / units[j], 1.0)
+
+            from_base = (price - forecast.base_prices[j]) / units[j]
+            move = _as_felt(forecast.responsive, j, from_base, goal.offset)
+            for effect in range(len(common)):
+                common[effect] += exerts[j, effect] * (move - entry.move)
+            entry.price, entry.move, entry.played = price, move, from_base + from_others
+    return Stakes(bands, needs, costs, prices, intercepts, tolerance)
+
+
+@inlined
+def _as_felt(responsive: np.ndarray, j: int, move: float, offset: float) -> float:
+    """A price's `move`, less the part past the range in which it takes more from the others."""
+    idle = move + offset - min(max(move + offset, responsive[j, 0]), responsive[j, 1])
+    return move - min(max(idle, min(move, 0.0)), max(move, 0.0))

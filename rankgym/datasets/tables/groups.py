@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from rankgym.datasets.arrays import naming_errors
-from rankgym.datasets.combining import groups_of
 from rankgym.datasets.names import Names
+from rankgym.datasets.own import groups_of
 from rankgym.datasets.reading import as_list
 from rankgym.datasets.tables.columns import (
     Column,

@@ -10,7 +10,6 @@ from rankgym.datasets.arrays import is_path
 from rankgym.datasets.names import Names
 from rankgym.datasets.reading import Part, Reading
 from rankgym.datasets.requests import Requests
-from rankgym.datasets.tables.clocks import context_times, row_times, time_columns
 from rankgym.datasets.tables.columns import (
     Column,
     Table,
@@ -23,7 +22,17 @@ from rankgym.datasets.tables.columns import (
 )
 from rankgym.datasets.tables.groups import read_memberships
 from rankgym.datasets.tables.numbers import check_no_marker, read_numbers, read_scores
-from rankgym.datasets.tables.roles import Roles, describe, find_column, only, plain, usual_role
+from rankgym.datasets.tables.roles import (
+    Roles,
+    context_times,
+    describe,
+    find_column,
+    only,
+    plain,
+    row_times,
+    time_columns,
+    usual_role,
+)
 
 _CODES = ("items", "memberships")
 

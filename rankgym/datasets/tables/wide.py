@@ -16,7 +16,6 @@ from rankgym._core.ids import spell_id
 from rankgym.datasets.names import Names
 from rankgym.datasets.reading import Part, Reading, as_list
 from rankgym.datasets.requests import UNAVAILABLE_BELOW, Requests
-from rankgym.datasets.tables.clocks import context_times, row_times, time_columns
 from rankgym.datasets.tables.columns import (
     Column,
     Table,
@@ -26,7 +25,16 @@ from rankgym.datasets.tables.columns import (
     read_ids,
 )
 from rankgym.datasets.tables.numbers import check_no_marker, is_number, read_scores
-from rankgym.datasets.tables.roles import Roles, describe, holds_words, plain, usual_role
+from rankgym.datasets.tables.roles import (
+    Roles,
+    context_times,
+    describe,
+    holds_words,
+    plain,
+    row_times,
+    time_columns,
+    usual_role,
+)
 
 LONG = "columns={'context': ..., 'item': ..., 'score': ...}"
 _ENOUGH_ROWS, _ROWS_FOR_A_SCALE, _SAMPLED_ROWS = 8, 20, 250

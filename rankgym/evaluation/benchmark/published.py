@@ -8,23 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from rankgym._core.files import write_bytes
-
 Result = dict[str, Any]
 
 FILE = Path(__file__).with_name("published.json.xz")
-_KEPT_COLUMNS = {"episode", "contexts", "objective", "utility", "violation", "regret"}
-_KEPT_COLUMNS |= {"targets_met", "oracle_gap", "twin_regret", "split_share", "split_size"}
-_DIGITS, _CURVE_DIGITS, _SAME_WITHIN = 8, 4, 1e-5
+_SAME_WITHIN = 1e-5
 
 
 def published_runs() -> list[Result]:
     """Every published run, as a benchmark's folder holds it, less what no report needs."""
     return json.loads(lzma.decompress(FILE.read_bytes()))
-
-
-def write_published(results: Iterable[Result]) -> None:
-    write_bytes(FILE, lzma.compress(json.dumps(list(map(_trimmed, results))).encode()))
 
 
 def beside(own: list[Result]) -> list[Result]:
@@ -90,18 +82,3 @@ def _check_optima(own: Result, published: Result) -> None:
             f"your {own['run']['task']} has other data or targets than the published runs'; "
             "they cannot be mixed, so give yours another name"
         )
-
-
-def _trimmed(result: Result) -> Result:
-    episodes = {name: each for name, each in result["episodes"].items() if name in _KEPT_COLUMNS}
-    rough = {name: result[name] for name in result if name.startswith(("progress", "seconds"))}
-    measured = {"episodes": episodes, "groups": result["groups"]}
-    return result | _rounded(measured, _DIGITS) | _rounded(rough, _CURVE_DIGITS)
-
-
-def _rounded(value: Any, digits: int) -> Any:
-    if isinstance(value, dict):
-        return {name: _rounded(each, digits) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_rounded(each, digits) for each in value]
-    return float(f"{value:.{digits}g}") if isinstance(value, float) else value
