@@ -1,6 +1,6 @@
 """The named tasks. A new one is a module in `rankgym.datasets` and an entry here."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 GENERIC_ID = "RankConstraint-v0"
@@ -15,12 +15,13 @@ class NamedTask:
 
     Each target is `boost` times the group's unconstrained exposure on `boost_split`, plus
     `equal_share` of an equal share of all exposure. The paper's own `targets` take their place
-    where it lists them. A task with no `boost` gives its targets among its `keywords`.
+    where it lists them. A task with none of these has goals in `keywords`, as a user gives them.
     """
 
     module: str  # in `datasets.real` if it is `downloaded`, else in `datasets.simulated`
     summary: str
     size: str  # steps x items
+    _: KW_ONLY
     groups: Groups | None = None  # None: the data set's own
     boost: tuple[float, ...] = ()
     boost_split: str = "train"
@@ -47,30 +48,30 @@ TRAFFIC_PROMISES = {
 TASKS = {
     "KuaiRec": NamedTask(
         "kuairec", "Real watch ratios of short videos", "283 x 50",
-        _KUAIREC_GROUPS, (1.1, 3.0), "test", downloaded=True),
+        groups=_KUAIREC_GROUPS, boost=(1.1, 3.0), boost_split="test", downloaded=True),
     "TvAudience": NamedTask(
-        "tv_audience", "Real TV viewing, in time order", "48 x 20",
-        ((2,),), (2.0,), "test", targets=(20.57836210057572,), temporal=True, downloaded=True),
+        "tv_audience", "Real TV viewing, in time order", "48 x 20", temporal=True, downloaded=True,
+        groups=((2,),), boost=(2.0,), boost_split="test", targets=(20.57836210057572,)),
     "LastFM": NamedTask(
         "lastfm", "The paper's Last.fm scores, in time order", "600 x 50",
-        ((3,), (1,)), (10.0,), "test", targets=(132.09523809523796, 133.77976190476173),
-        temporal=True, cutoff=16, downloaded=True),
+        groups=((3,), (1,)), boost=(10.0,), boost_split="test", temporal=True, cutoff=16,
+        targets=(132.09523809523796, 133.77976190476173), downloaded=True),
     "EarlyLate": NamedTask(
         "early_late", "Synthetic: one group is cheap early, the other late", "400 x 8",
-        ((4, 5), (6, 7)), (1.5,), "test", targets=(190.35714285714346, 190.35714285714346),
-        temporal=True),
+        groups=((4, 5), (6, 7)), boost=(1.5,), boost_split="test", temporal=True,
+        targets=(190.35714285714346, 190.35714285714346)),
     "KuaiRecSim": NamedTask(
         "kuairec_sim", "Simulated, with KuaiRec's statistics", "283 x 50",
-        _KUAIREC_GROUPS, (1.1, 3.0), "test"),
+        groups=_KUAIREC_GROUPS, boost=(1.1, 3.0), boost_split="test"),
     "Seasonal": NamedTask(
         "seasonal", "Simulated daily cycles with a hidden level", "288 x 30",
-        _TRIPLES, (1.8,), temporal=True),
+        groups=_TRIPLES, boost=(1.8,), temporal=True),
     "Shift": NamedTask(
         "shift", "Simulated tastes that change at an unknown time", "300 x 30",
-        _TRIPLES, (1.8,), temporal=True),
+        groups=_TRIPLES, boost=(1.8,), temporal=True),
     "Marketplace": NamedTask(
         "marketplace", "Simulated: 20 providers with exposure floors", "2000 x 1000",
-        None, (0.4,), equal_share=0.5, horizon=2000, cutoff=20),
+        boost=(0.4,), equal_share=0.5, horizon=2000, cutoff=20),
     "MovieLens": NamedTask(
         "movielens", "Real film ratings, day by day", "a day x 100", cutoff=10, downloaded=True,
         keywords={"period": "day", "boost": dict.fromkeys(_BOOSTED_GENRES, 2.0)}),
@@ -79,7 +80,7 @@ TASKS = {
         keywords={"period": "day", "exposure": "impressions", "targets": TRAFFIC_PROMISES}),
     "Clicks": NamedTask(
         "clicks", "Simulated: a biased estimate, and targets in clicks", "300 x 30",
-        (tuple(range(5)), tuple(range(5, 10))), temporal=True, cutoff=10,
+        groups=(tuple(range(5)), tuple(range(5, 10))), temporal=True, cutoff=10,
         keywords={"progress": "clicks", "boost": 2.0}),
     "Retention": NamedTask(
         "retention", "Simulated: providers leave if they are shown too little", "6 x 50 x 24",

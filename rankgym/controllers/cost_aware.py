@@ -85,7 +85,7 @@ def _step_prices(
     prices: np.ndarray,
 ) -> None:
     for row in range(len(prices)):
-        t, done = situation.step[row], share_done(spec, situation, row, 0.0)
+        t, done = situation.step[row], share_done(spec, situation, row, ahead=0.0)
         optimizer = optimizer_of(settings, row, t)
         states = memory[row].view(STATE).reshape(-1, prices.shape[1])  # (B, m)
         for j in range(prices.shape[1]):

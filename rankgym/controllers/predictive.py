@@ -27,6 +27,7 @@ from rankgym.solvers.objective import ProblemSpec
 from rankgym.tasks.task import Task
 
 STATE = PriceAscent.state
+_THE_FORECAST = 0  # `cost-aware` has several.
 
 
 class Predictive(Forecasting):
@@ -60,13 +61,13 @@ def _step_prices(
     prices: np.ndarray,
 ) -> None:
     for row in range(len(prices)):
-        t, done = situation.step[row], share_done(spec, situation, row, 0.0)
+        t, done = situation.step[row], share_done(spec, situation, row, ahead=0.0)
         optimizer, states = optimizer_of(settings, row, t), memory[row].view(STATE)
         for j in range(len(states)):
             state, target, cost = states[j], situation.targets[row, j], situation.cost[row, j]
             if t > state.updated_at:
-                to_come = exposure_to_come(forecasts, 0, j, target, done)
+                to_come = exposure_to_come(forecasts, _THE_FORECAST, j, target, done)
                 gradient = target - situation.exposure[row, j] - to_come
                 state.price = project(state.price + step_along(gradient, optimizer, state), cost)
             state.updated_at = t
-            prices[row, j] = min(state.price, cost)
+            prices[row, j] = min(state.price, cost)  # The cost may have fallen since its step.

@@ -1,6 +1,6 @@
 """A period's accounting: what it asks for and has gathered, and what follows when it closes.
 
-The env and the live ranker both keep their counts here. This is where the hinge is charged.
+The env and the live ranker both keep their counts here. `close_period` gives the hinge.
 """
 
 from typing import NamedTuple

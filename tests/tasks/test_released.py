@@ -36,4 +36,5 @@ def fingerprint(env):
 
 def test_observations_rewards_and_optima_are_as_released(make_named):
     env = make_named(split="test")
-    assert fingerprint(env) == pytest.approx(RELEASED[env.unwrapped.task.name], rel=1e-7)
+    pinned = RELEASED.get(env.unwrapped.task.name, (0, 0, 0))
+    assert fingerprint(env) == pytest.approx(pinned, rel=1e-7)
