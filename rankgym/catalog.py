@@ -85,6 +85,13 @@ TASKS = {
     "Retention": NamedTask(
         "retention", "Simulated: providers leave if they are shown too little", "6 x 50 x 24",
         temporal=True, cutoff=5, keywords={"season": 6, "share": 0.13}),
+    "Churn": NamedTask(
+        "churn", "Simulated: users leave after worse pages", "60 x 8 x 30",
+        groups=_TRIPLES, boost=(4.0,), temporal=True, cutoff=5, keywords={"session": 8}),
+    "Fatigue": NamedTask(
+        "fatigue", "Simulated: items wear when they are shown", "300 x 30",
+        groups=_TRIPLES, temporal=True, cutoff=5,
+        keywords={"share": 45 / 685}),  # 300 requests hand out 685.
 }
 # fmt: on
 

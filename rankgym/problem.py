@@ -50,6 +50,8 @@ class Problem(ReadOnlyArrays):
         clicks: Whether impact is drawn, as clicks.
         season: The periods in an episode, after each of which groups may leave; 0 for the hinge.
         estimated: Whether the scores only estimate a hidden true relevance.
+        churn: Whether users leave after worse pages.
+        fatigue: Whether items wear when they are shown.
     """
 
     weights: Any
@@ -71,6 +73,8 @@ class Problem(ReadOnlyArrays):
     clicks: bool = False
     season: int = 0
     estimated: bool = False
+    churn: bool = False
+    fatigue: bool = False
 
     def __post_init__(self) -> None:
         """Compiled code trusts these shapes and ranges, so every problem is checked when made."""
@@ -105,6 +109,11 @@ class Problem(ReadOnlyArrays):
     def n_constraints(self) -> int:
         """The number of groups that have a target."""
         return len(self.targets)
+
+    @cached_property
+    def reacts(self) -> bool:
+        """Whether it has churn or fatigue."""
+        return self.churn or self.fatigue
 
     @cached_property
     def spec(self) -> ProblemSpec:
@@ -142,6 +151,8 @@ class Problem(ReadOnlyArrays):
             follows_traffic=self.shares is not None,
             season=self.season,
             clicks=self.clicks,
+            churn=self.churn,
+            fatigue=self.fatigue,
         )
 
     @cached_property

@@ -13,9 +13,10 @@ from rankgym.solvers.objective import ProblemSpec
 
 LARGEST = 1e30  # Gymnasium's checker wants finite bounds.
 _WRITABLE = ("relevance", "exposure", "targets", "cost")
-_WHOLE = dict.fromkeys(("items", "last_items", "step", "weekday", "hour", "period"), np.int64)
-_TYPES: dict[str, Any] = _WHOLE | {"present": bool}
+_WHOLE = ("items", "last_items", "step", "weekday", "hour", "period", "visit_step")
+_TYPES: dict[str, Any] = dict.fromkeys(_WHOLE, np.int64) | {"present": bool}
 _HIGHEST = {"step": np.inf, "elapsed": 1, "weekday": 6, "hour": 23, "period": LIMITS["steps"]}
+_HIGHEST |= {"visit_step": LIMITS["steps"]}
 
 
 class Situation(NamedTuple):
@@ -23,8 +24,8 @@ class Situation(NamedTuple):
 
     Numbers are rounded as a flat observation rounds them, so a policy does the same whether it
     is handed the situation, a flat observation or a dict. Where every request lists all items,
-    `groups`, `weights` and the two `items` have one row for all episodes. The last four fields
-    describe the request before this one, and have no columns unless clicks are drawn.
+    `groups`, `weights` and the two `items` have one row for all episodes. From `last_items` to
+    `clicks`, the fields describe the request before this one, and have no columns without clicks.
 
     Args:
         relevance: `(B, n)`; -inf where a slot is empty or its item unavailable.
@@ -45,6 +46,9 @@ class Situation(NamedTuple):
         last_relevance: `(B, n)`; 0 where a slot had no view.
         views: `(B, n)`, the exposure weight of the position that each slot had.
         clicks: `(B, n)`, 1 or 0.
+        churn: `(B,)`, how readily this user leaves; 0 without churn.
+        visit_step: `(B,)`, the visit's requests before this one; 0 without churn.
+        wear: `(B, n)`, what fatigue has taken from each `relevance`; no columns without fatigue.
     """
 
     relevance: np.ndarray
@@ -65,6 +69,9 @@ class Situation(NamedTuple):
     last_relevance: np.ndarray
     views: np.ndarray
     clicks: np.ndarray
+    churn: np.ndarray
+    visit_step: np.ndarray
+    wear: np.ndarray
 
 
 @inlined
@@ -144,6 +151,8 @@ class Layout:
     follows_traffic: bool
     season: int  # 0 for none
     clicks: bool
+    churn: bool
+    fatigue: bool
 
     @cached_property
     def membership(self) -> list[Part]:
@@ -172,6 +181,10 @@ class Layout:
         if self.clicks:
             parts += [Part("last_relevance", n, -LARGEST, LARGEST)]
             parts += [Part("views", n, 0, 1), Part("clicks", n, 0, 1)]
+        if self.churn:
+            parts += [Part("churn", 1, 0, LARGEST), Part("visit_step", 1, 0, LIMITS["steps"])]
+        if self.fatigue:
+            parts += [Part("wear", n, 0, LARGEST)]
         return parts
 
     def blank(self, count: int) -> Situation:
@@ -203,6 +216,9 @@ class Layout:
                 last_relevance=np.zeros((count, fed_back)),
                 views=np.zeros((count, fed_back)),
                 clicks=np.zeros((count, fed_back)),
+                churn=np.zeros(count),
+                visit_step=np.zeros(count, np.int64),
+                wear=np.zeros((count, n * self.fatigue)),
             )
         )
 
@@ -248,6 +264,7 @@ def checked(situation: Any, sizes: tuple[int, int]) -> Situation:
     shapes |= dict.fromkeys(("last_relevance", "views", "clicks"), (count, n * fed_back))
     shapes |= {"relevance": (count, n), "items": (len(groups), n)}
     shapes |= {"last_items": (len(groups), n * fed_back)}
+    shapes |= {"wear": (count, n * (parts["wear"].size > 0))}
     for name in set(parts) - {"groups", "weights"}:
         if parts[name].shape != (shape := shapes.get(name, (count,))):
             raise ValueError(

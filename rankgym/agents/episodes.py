@@ -57,7 +57,7 @@ class TrainingEpisodes:
     ) -> None:
         if task.problem.season:
             task = replace(task, problem=replace(task.problem, season=0))
-        task = _shortened(task)
+        task = _shortened(task.without_reactions)
         self.rng, episodes = np.random.default_rng(seed), episodes or _affordable_episodes(task)
         if drift is None:
             drift = task.temporal and task.periods("train") < _FEW_PERIODS

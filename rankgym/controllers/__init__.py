@@ -11,6 +11,7 @@ from rankgym.controllers.cost_aware import CostAware
 from rankgym.controllers.decisions import Lottery, Prices, Ranked
 from rankgym.controllers.files import NAMES
 from rankgym.controllers.fixed_price import FixedPrice
+from rankgym.controllers.informed import Informed
 from rankgym.controllers.logged import Logged
 from rankgym.controllers.lookahead import Lookahead
 from rankgym.controllers.myopic import Myopic
@@ -50,6 +51,7 @@ REGISTRY: dict[str, Factory] = {
     "cost-aware": CostAware,
     "lookahead": Lookahead,
     "pretrained": Pretrained,
+    "informed": Informed,
     "oracle": Oracle,
 }
 

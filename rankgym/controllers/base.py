@@ -39,6 +39,7 @@ class Controller:
 
     defaults: ClassVar[Params] = {}
     remembers: ClassVar[bool] = True
+    privileged: ClassVar[bool] = False  # Whether it is told the law of a world that reacts.
     # The settings whose candidates can play in one batch. See `TunedSideBySide`.
     side_by_side: ClassVar[tuple[str, ...]] = ()
 
@@ -348,6 +349,7 @@ def as_seen_in(mine: Problem, theirs: Problem) -> Problem:
 def difference(mine: Problem, theirs: Problem) -> str | None:
     """The first setting that makes them different problems, if any."""
     settings = ["listed", "calendar", "normalised", "impact", "clicks", "season"]
+    settings += ["churn", "fatigue"]
     settings += ["names"] if mine.listed else []
     settings += [] if mine.calendar else ["horizon"]
     pairs = {"targets": (mine.targets, theirs.targets)}

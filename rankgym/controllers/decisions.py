@@ -1,6 +1,6 @@
 """What a policy decides, how that is checked, and how it becomes an env's action."""
 
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -52,6 +52,7 @@ class Lottery(NamedTuple):
 
 # A bare array is `Ranked(array)`.
 Decision = np.ndarray | Ranked | Prices | Lottery
+_WITH_RANKINGS = Ranked, Lottery
 
 
 class Policy(Protocol):
@@ -75,16 +76,19 @@ class Adapter(Protocol):
 def ask(policy: Policy, situation: Situation, memory: np.ndarray, deterministic: bool) -> Decision:
     """The `policy`'s decision, checked and in the types that compiled code takes."""
     decision: Any = policy.act(situation, memory, deterministic)
-    kind, shape, goals = type(decision), situation.relevance.shape, situation.targets.shape
-    if kind is Prices or isinstance(decision, Prices):
-        return Prices(_numbers("prices", decision.prices, goals))
-    if not isinstance(decision, Ranked | Lottery):
+    if isinstance(decision, Prices):
+        prices: Any = _numbers("prices", decision.prices, situation.targets.shape)
+        return (
+            decision if prices is decision.prices and type(decision) is Prices else Prices(prices)
+        )
+    if not isinstance(decision, _WITH_RANKINGS):
         decision = Ranked(decision)
-    prices = None if decision.prices is None else _numbers("prices", decision.prices, goals)
+    shape, prices = situation.relevance.shape, decision.prices
+    prices = None if prices is None else _numbers("prices", prices, situation.targets.shape)
     if isinstance(decision, Ranked):
-        rankings = _numbers("rankings", decision.rankings, shape, _INDEX)
-        _check_rankings(rankings)
-        return Ranked(rankings, prices)
+        _check_rankings(rankings := _numbers("rankings", decision.rankings, shape, _INDEX))
+        is_ready = rankings is decision.rankings and prices is decision.prices
+        return decision if is_ready else Ranked(rankings, prices)
     members = np.shape(decision.probabilities)[-1:]
     chances = _numbers("probabilities", decision.probabilities, (shape[0], *members))
     rankings = _numbers("rankings", decision.rankings, (shape[0], *members, shape[1]), _INDEX)
@@ -181,7 +185,7 @@ def as_action(
         draws = np.zeros(count) if rng is None else rng.random(count)
         rankings = _draw(decision.rankings, decision.probabilities, draws)
     else:
-        rankings = cast(Ranked, decision).rankings
+        rankings = decision[0]
     if name == "scores":
         scores = np.empty(shape, np.float32)
         _write_scores(rankings, scores)

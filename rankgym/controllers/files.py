@@ -22,7 +22,15 @@ _PARTS = ("problem", "params", "learned", "extras")
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, EOFError, zipfile.BadZipFile)
 _ARRAYS = ("targets", "cost", "utility_weights", "exposure_weights")
 _OPTIONAL_ARRAYS = ("item_memberships", "traffic", "shares")
-_FLAGS = ("normalised", "impact", "has_unavailable", "listed", "clicks", "estimated")
+_FLAGS: tuple[str, ...] = (
+    "normalised",
+    "impact",
+    "has_unavailable",
+    "listed",
+    "clicks",
+    "estimated",
+)
+_FLAGS += ("churn", "fatigue")
 
 
 class Stored(NamedTuple):

@@ -40,8 +40,8 @@ class Oracle(Hindsight):
         return [optimum(task, options.split, each, index < traced) for index, each in listed]
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Lottery:
-        self.running_step(situation)
-        spec, step = self.problem.spec, situation.step[0]
+        spec, done = self.problem.spec, self.running_step(situation)
+        step = situation.step[0] if self.problem.season else done
         _, _, plan, places, due = self._follow(int(situation.period[0]))
         prices, probabilities = plan.lottery(places[step])
         rankings = np.empty((len(prices), self.problem.n_items), np.int64)

@@ -61,13 +61,16 @@ def play_out(aids: Aids, step: Stepper, trace: bool) -> list[Played]:
     utility = np.empty((max(lengths), len(lengths)))
     exposure = np.empty((max(lengths) if trace else 0, *world.exposure.shape))
     prices = np.full(exposure.shape, np.nan)
+    has_churn = aids.task.problem.churn
     for index in progress(range(max(lengths)), "playing", "step"):
+        if has_churn and world.over.all():
+            break
         step_prices = step(aids)
         utility[index] = world.payments[UTILITY]
         if trace:
             exposure[index] = world.exposure
             prices[index] = np.nan if step_prices is None else step_prices
-    return [
+    played = [
         Played(
             utility[:length, env],
             world.gathered[env].copy(),
@@ -76,6 +79,26 @@ def play_out(aids: Aids, step: Stepper, trace: bool) -> list[Played]:
         )
         for env, length in enumerate(lengths)
     ]
+    return list(map(_spread, played, world.departures.lost)) if has_churn else played
+
+
+def _spread(played: Played, lost: np.ndarray) -> Played:
+    """The steps that were `played`, each at its request's place. A `lost` request gives nothing."""
+    came = ~lost[: len(played.utility)]
+
+    def spread(by_step: np.ndarray | None, filler: float) -> Any:
+        if by_step is None:
+            return None
+        by_request = np.full(by_step.shape, filler)
+        by_request[came] = by_step[: came.sum()]
+        return by_request
+
+    return played._replace(
+        utility=spread(played.utility, 0.0),
+        exposure=spread(played.exposure, 0.0),
+        prices=spread(played.prices, np.nan),
+        came=came.astype(float),
+    )
 
 
 def on_situations(policy: Policy, memory: np.ndarray, rng: np.random.Generator | None) -> Stepper:

@@ -51,7 +51,7 @@ def fit(blank: Any, task: Task, options: EnvOptions, seed: int) -> Any:
 
     Its own settings and its adapters' are tuned in turn, each with the others held.
     """
-    known = task.without_truth
+    known = task.with_only_law if blank.privileged else task.without_truth
     if not type(blank).__module__.startswith("rankgym."):
         known = copy.deepcopy(known)  # PyTorch and `ufunc.at` write to read-only arrays too.
     learner, given = _Learner(blank, known, seed), blank.params

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -13,7 +12,15 @@ import numpy as np
 from rankgym._core.checks import check_limit, existing_path, listing
 from rankgym.datasets.arrays import holds_arrays, is_path, naming_errors, read_arrays
 from rankgym.datasets.reading import Part, Reading
-from rankgym.datasets.requests import SPLITS, Dataset, Requests, array_requests, split_label
+from rankgym.datasets.requests import (
+    SPLITS,
+    Dataset,
+    Requests,
+    array_requests,
+    groups_of,
+    split_label,
+    with_churn,
+)
 
 Splits = dict[str, Requests]
 
@@ -27,6 +34,9 @@ def read_own(data: Any, **answers: Any) -> Dataset:
     if "all" not in sources:
         reading = replace(reading, split_seed=0)  # Times have no split to settle.
     parts = {split: _read(split, source, reading) for split, source in sources.items()}
+    if reading.churn is not None and not isinstance(reading.churn, str):
+        splits = with_churn({name: part.requests for name, part in parts.items()}, reading.churn)
+        parts = {name: replace(part, requests=splits[name]) for name, part in parts.items()}
     truths = {}
     if reading.truth is not None and any(part.requests.truth is None for part in parts.values()):
         if isinstance(reading.truth, str) and not is_path(reading.truth):
@@ -34,7 +44,7 @@ def read_own(data: Any, **answers: Any) -> Dataset:
         sources = _sources(reading.truth)
         if set(sources) != set(parts):
             raise ValueError("truth must have the shape of data: both whole, or both by split")
-        plain = replace(reading, truth=None, temporal=False, split_seed=0)
+        plain = replace(reading, truth=None, session=None, churn=None, temporal=False, split_seed=0)
         truths = {split: _read(split, source, plain) for split, source in sources.items()}
     return combine(parts, truths, reading)
 
@@ -75,6 +85,7 @@ def _read(split: str, source: Any, reading: Reading) -> Part:
         if others:
             raise ValueError(f"the file for the {split} split holds splits of its own")
     if not is_table(source):
+        refuse_columns(reading, "an array")
         array = _array(source)
         for marker in (marker for marker in reading.markers if isinstance(marker, Real)):
             array[array == marker] = np.nan
@@ -83,12 +94,22 @@ def _read(split: str, source: Any, reading: Reading) -> Part:
     from rankgym.datasets.tables.files import open_table
     from rankgym.datasets.tables.long import read_long
     from rankgym.datasets.tables.roles import find_roles, is_long
+    from rankgym.datasets.tables.visits import without_visit_columns
     from rankgym.datasets.tables.wide import read_wide
 
     with naming_errors("the DataFrame" if hasattr(source, "columns") else source):
         table = open_table(source, reading.dialect, reading.markers)
+        table, visits = without_visit_columns(table, reading)
         roles = find_roles(table.columns, reading.columns)
-        return (read_long if is_long(table, roles, reading) else read_wide)(table, roles, reading)
+        read = read_long if is_long(table, roles, reading) else read_wide
+        return read(table, roles, visits, reading)
+
+
+def refuse_columns(keywords: Any, source: str) -> None:
+    """Refuse a `session` or `churn` that names a column, for a `source` that has none."""
+    for keyword in ("session", "churn"):
+        if isinstance(name := getattr(keywords, keyword), str):
+            raise ValueError(f"{keyword}={name!r} names a column, but {source} has no columns")
 
 
 def _array(source: Any) -> np.ndarray:
@@ -152,20 +173,6 @@ def combine(parts: dict[str, Part], truths: dict[str, Part], reading: Reading) -
     return _without_holes(dataset, reading)
 
 
-def groups_of(memberships: Sequence[str]) -> dict[str, list[int]]:
-    """For each group, the memberships that include it. `A|B` is in both; blank in none."""
-    groups: dict[str, list[int]] = {}
-    for code, membership in enumerate(memberships):
-        for name in filter(None, map(str.strip, membership.split("|"))):
-            groups.setdefault(name, []).append(code)
-    seen: dict[str, str] = {}
-    for name in groups:
-        other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if other != name:
-            raise ValueError(f"{other!r} and {name!r} may be one group; spell them alike or apart")
-    return groups
-
-
 def _natural_key(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
 
@@ -205,7 +212,7 @@ def _as_matrices(
             if (values := getattr(split, field)) is not None:
                 arrays[field] = np.full(len(split) * len(names), np.nan)
                 arrays[field][cells] = values
-        return Requests(np.arange(len(split) + 1) * len(names), times=split.times, **arrays)
+        return Requests(np.arange(len(split) + 1) * len(names), **split.by_request(), **arrays)
 
     return tuple(names[code] for code in order), {name: spread(s) for name, s in splits.items()}
 

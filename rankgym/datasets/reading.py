@@ -28,7 +28,9 @@ class Reading:
     temporal: bool = False
     split_seed: int | None = None
     truth: Any = None
-    groups: Any = None  # read here only if it names a column
+    groups: Any = None  # this and the next are read here only if they name a column
+    session: Any = None
+    churn: Any = None
 
     def __post_init__(self) -> None:
         check_choice("duplicates", self.duplicates, (None, "mean"))

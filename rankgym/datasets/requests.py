@@ -1,6 +1,7 @@
 """Requests, which are lists of candidates, and the data set of them that every source returns."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,8 @@ import numpy as np
 
 from rankgym._core.checks import ReadOnlyArrays
 
-_BY_CANDIDATE = ("scores", "items", "memberships", "truth", "positions")
+_BY_CANDIDATE = ("scores", "items", "memberships", "truth", "positions", "fatigue")
+_BY_REQUEST = ("times", "visits", "churn")
 SPLITS = ("train", "dev", "test")
 # The paper's authors mark an unavailable item with the lowest float32.
 UNAVAILABLE_BELOW = -3.4e38
@@ -32,6 +34,9 @@ class Requests(ReadOnlyArrays):
     positions: np.ndarray | None = None  # (C,) float64, as the platform logged them; NaN if not
     times: np.ndarray | None = None  # (N,) datetime64[ns], in UTC
     periods: np.ndarray | None = None  # (P + 1,) int64, each period's first request, then N
+    visits: np.ndarray | None = None  # (N,), where a column names each request's visit
+    churn: np.ndarray | None = None  # (N,) float64, how readily its user leaves
+    fatigue: np.ndarray | None = None  # (C,) float64, how quickly its item wears
 
     @classmethod
     def from_matrix(cls, matrix: np.ndarray) -> "Requests":
@@ -73,20 +78,19 @@ class Requests(ReadOnlyArrays):
         rows = np.asarray(rows, np.int64)
         sizes = self.starts[rows + 1] - self.starts[rows]
         starts = np.concatenate([[0], np.cumsum(sizes)])
-        times = None if self.times is None else self.times[rows]
         if len(self.scores) == len(self) * self.width:  # Whole rows need no index for each cell.
             cells = self._cells(lambda values: values.reshape(len(self), -1)[rows].reshape(-1))
         else:
             index = np.repeat(self.starts[rows] - starts[:-1], sizes) + np.arange(starts[-1])
             cells = self._cells(itemgetter(index))
-        return replace(self, starts=starts, times=times, periods=None, **cells)
+        return replace(self, starts=starts, periods=None, **cells, **self.by_request(rows))
 
     def between(self, first: int, end: int) -> "Requests":
         """The requests from `first` up to `end`, with no periods. They share these arrays."""
         starts = self.starts[first : end + 1]
-        times = None if self.times is None else self.times[first:end]
         cells = self._cells(itemgetter(slice(starts[0], starts[-1])))
-        return replace(self, starts=starts - starts[0], times=times, periods=None, **cells)
+        cells |= self.by_request(slice(first, end))
+        return replace(self, starts=starts - starts[0], periods=None, **cells)
 
     def whole_periods(self, first: int, end: int) -> "Requests":
         """The periods from `first` up to `end`."""
@@ -98,6 +102,11 @@ class Requests(ReadOnlyArrays):
         """The same requests, with only the candidates for which `kept` is true."""
         starts = np.concatenate([[0], np.cumsum(kept)])[self.starts]
         return replace(self, starts=starts, **self._cells(itemgetter(kept)))
+
+    def by_request(self, rows: np.ndarray | slice = slice(None)) -> dict[str, Any]:
+        """The fields that have an entry for each request, for the requests `rows`."""
+        arrays = {name: getattr(self, name) for name in _BY_REQUEST}
+        return {name: values[rows] for name, values in arrays.items() if values is not None}
 
     def _cells(self, select: Callable[[np.ndarray], np.ndarray]) -> dict[str, np.ndarray]:
         arrays = {name: getattr(self, name) for name in _BY_CANDIDATE}
@@ -135,6 +144,20 @@ class Dataset:
         return any(split.items is not None for split in self.splits.values())
 
 
+def groups_of(memberships: Sequence[str]) -> dict[str, list[int]]:
+    """For each group, the memberships that include it. `A|B` is in both; blank in none."""
+    groups: dict[str, list[int]] = {}
+    for code, membership in enumerate(memberships):
+        for name in filter(None, map(str.strip, membership.split("|"))):
+            groups.setdefault(name, []).append(code)
+    seen: dict[str, str] = {}
+    for name in groups:
+        other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name:
+            raise ValueError(f"{other!r} and {name!r} may be one group; spell them alike or apart")
+    return groups
+
+
 def split_label(split: str) -> str:
     return "the data" if split == "all" else f"the {split} split"
 
@@ -146,6 +169,27 @@ def array_requests(split: str, array: np.ndarray) -> Requests:
             f"and not be empty, but its shape is {array.shape}"
         )
     return Requests.from_matrix(array)
+
+
+def with_churn(splits: Mapping[str, Requests], churn: Any) -> dict[str, Requests]:
+    """The `splits` with their `churn`: a number, or one for each request; or a dict of splits."""
+    if isinstance(churn, Mapping) and set(churn) != set(splits):
+        raise ValueError("churn must have the shape of data: both whole, or both by split")
+    changed = {}
+    for name, split in splits.items():
+        try:
+            values = np.array(churn[name] if isinstance(churn, Mapping) else churn, float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"churn must hold numbers, or name a column: {error}") from error
+        if values.ndim and len(splits) > 1 and not isinstance(churn, Mapping):
+            raise ValueError("the data has splits, so give churn as a dict of train, dev and test")
+        if values.ndim and values.size != len(split):
+            raise ValueError(
+                f"churn has {values.size:,} numbers, but {split_label(name)} has "
+                f"{len(split):,} requests"
+            )
+        changed[name] = replace(split, churn=np.resize(values, len(split)))
+    return changed
 
 
 def seeded_split(contexts: np.ndarray, seed: int = 0) -> dict[str, np.ndarray]:

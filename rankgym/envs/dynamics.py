@@ -14,9 +14,10 @@ from rankgym.envs import stepping
 from rankgym.envs.accounting import book
 from rankgym.envs.episodes import Episode
 from rankgym.envs.options import EnvOptions, Goals
+from rankgym.envs.reactions import restart
 from rankgym.envs.rewards import ShapedReward
 from rankgym.envs.state import PENALTY, UTILITY, World, begin, new_world, show, show_lists
-from rankgym.envs.stepping import settle_clicks
+from rankgym.envs.stepping import settle_clicks, settle_reactions
 from rankgym.situation import Situation, guarded
 from rankgym.tasks.task import Task
 
@@ -29,6 +30,7 @@ class Dynamics:
     """`count` envs, whose results are in the arrays of `self.world` until the next step."""
 
     def __init__(self, task: Task, options: EnvOptions, count: int) -> None:
+        self.task, self.split = task, options.split
         self.problem = problem = task.problem
         n, m = problem.n_items, problem.n_constraints
         self.action, self.as_dict = options.action, options.observation == "dict"
@@ -71,14 +73,16 @@ class Dynamics:
             run_on_each(kernel, self._parts, *arguments)
         else:
             kernel(self.world, *arguments)
-        if self.problem.clicks:
+        if self.problem.reacts:
+            settle_reactions(self.world)
+        elif self.problem.clicks:
             settle_clicks(self.world)
         if self.problem.listed:
             show_lists(self.world)
 
     def bound(self, kernel: Callable[..., None], *arguments: Any) -> Callable[..., None]:
         """`play` for this `kernel` and these first `arguments`, with the least overhead."""
-        if self.problem.clicks or self.problem.listed:
+        if self.world.settles_apart or self.problem.listed:
             return partial(self.play, kernel, *arguments)
         return partial(kernel, self.world, *arguments)
 
@@ -91,6 +95,8 @@ class Dynamics:
             world.rows[env, : len(rows)], world.keys[env] = rows, key
             for period, end in enumerate(ends):  # Quicker than converting the tuple.
                 world.ends[env, period] = end
+            if self.problem.reacts:
+                restart(world.departures, world.wear, env, self.task, self.split, rows)
         self.episodes.update(zip(envs.tolist(), episodes, strict=True))
         begin(world, envs)
         if goals:

@@ -16,7 +16,7 @@ class Episode(NamedTuple):
 
     rows: np.ndarray  # (T,), its requests in the split
     ends: tuple[int, ...]  # (K,), the steps done when each period ends
-    key: int = 0  # what its clicks are drawn from
+    key: int = 0  # what its clicks and departures are drawn from
 
     def periods(self) -> list[np.ndarray]:
         """The rows of each period."""
@@ -48,7 +48,7 @@ class EpisodeSampler:
             periods = [self._recorded(index) for index in range(first, first + count)]
         else:
             periods = [self._drawn() for _ in range(count)]
-        key = int(self.rng.integers(2**63)) if problem.clicks else 0
+        key = int(self.rng.integers(2**63)) if problem.clicks or problem.churn else 0
         if count == 1:
             return Episode(periods[0], (len(periods[0]),), key)
         ends = np.cumsum([len(rows) for rows in periods])
@@ -83,6 +83,8 @@ class EpisodeSampler:
 def nearby_steps(task: Task, length: int, rng: np.random.Generator) -> np.ndarray:
     """A resample of a recorded period that keeps its course: each step draws one close to it."""
     steps, reach = np.arange(length), max(2, length // 50)
+    if task.problem.churn:  # That would tear visits apart. Its departures are drawn anew.
+        return steps
     drawn = rng.integers(np.maximum(steps - reach, 0), np.minimum(steps + reach + 1, length))
     return np.sort(drawn) if task.problem.calendar else drawn  # The clock never runs backwards.
 

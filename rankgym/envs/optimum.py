@@ -1,6 +1,7 @@
 """The best that an episode allows in hindsight, by its true relevance and over lotteries."""
 
 import hashlib
+from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -8,12 +9,15 @@ import numpy as np
 
 from rankgym.envs.episodes import Episode
 from rankgym.envs.options import Goals
+from rankgym.solvers.churn import Visits, best_churn_plan
+from rankgym.solvers.fatigue import best_fatigue_plan
 from rankgym.solvers.lists import select
 from rankgym.solvers.plan import Plan
 from rankgym.solvers.planning import best_plan, best_season
 from rankgym.tasks.task import Task
 
 _EXACT_WITHIN, _ROUNDING, _MOST_KEPT = 1e-6, 1e-14, 5_000
+_MOST_KEPT_WITH_SCORES = 500  # Under fatigue each plan holds scores of its own.
 # By task, then by split and set of requests: every policy's regret needs the same optimum.
 _SOLVED: WeakKeyDictionary[Task, dict[tuple[str, bytes], list[Plan]]] = WeakKeyDictionary()
 
@@ -26,6 +30,7 @@ class Played(NamedTuple):
     exposure: np.ndarray | None = None  # (T, m), in a trace
     prices: np.ndarray | None = None  # (T, m), in a trace; NaN where the policy has none
     gap: float = 0.0  # of an optimum that is not exact: how much more might be possible
+    came: np.ndarray | None = None  # (T,), under churn: 1 or 0, or for the oracle the chance
 
 
 def plans_for(
@@ -33,32 +38,55 @@ def plans_for(
 ) -> list[tuple[Plan, np.ndarray]]:
     """Each period's plan, and where each of the period's steps stands in it.
 
-    The order of a period's requests does not change its plan, so reorderings share one. Each copy
-    of a repeated request has a place of its own, since the plan may treat the copies differently.
+    Unless the world reacts, the order of a period's requests does not change its plan, so
+    reorderings share one. Each copy of a repeated request has a place of its own, since the plan
+    may treat the copies differently.
     """
-    periods = episode.periods()
-    ordered = [np.sort(rows) for rows in periods]
+    periods, keeps_order = episode.periods(), task.problem.reacts
+    ordered = periods if keeps_order else [np.sort(rows) for rows in periods]
     marks = np.concatenate([*ordered, episode.ends], dtype=np.int64)
     solved, key = _SOLVED.setdefault(task, {}), (split, hashlib.sha256(marks.data).digest())
     spec = task.problem.spec
     amounts, cost = goals or (spec.amounts, spec.cost)
     if goals and ((amounts != spec.amounts).any() or (cost != spec.cost).any()):
         solved = {}  # One episode's own goals will not come again.
-    elif len(solved) > _MOST_KEPT:  # Training draws new episodes without end.
-        solved.clear()
+    elif len(solved) > (_MOST_KEPT_WITH_SCORES if task.problem.fatigue else _MOST_KEPT):
+        solved.clear()  # Training draws new episodes without end.
     if key not in solved:
         truth, more = task.lists(split, truth=True), amounts - spec.amounts
         cases = [(select(truth, rows), task.targets_for(split, rows) + more) for rows in ordered]
         if task.problem.season:
             solved[key] = best_season(spec, cases)
+        elif keeps_order:
+            solved[key] = [_reactive_plan(task, split, episode.rows, cases[0][1], cost.copy())]
         else:
             solved[key] = [best_plan(spec, *cases[0], cost.copy())]
+    if keeps_order:
+        return [(solved[key][0], np.arange(len(episode.rows)))]
     places = [rows.argsort(kind="stable").argsort() for rows in periods]
     return list(zip(solved[key], places, strict=True))
 
 
+def _reactive_plan(
+    task: Task, split: str, rows: np.ndarray, need: np.ndarray, cost: np.ndarray
+) -> Plan:
+    spec, requests = task.problem.spec, task.requests[split]
+    if requests.churn is not None:
+        following, ideal = task.visits(split, rows)[0], task.ideal_utility[split][rows]
+        lists = select(task.lists(split, truth=True), rows)
+        return best_churn_plan(
+            spec, lists, Visits(following, requests.churn[rows], ideal), need, cost
+        )
+    own = requests.take(rows)
+    lists = replace(task, requests={split: own}).lists(split, truth=True)
+    assert own.fatigue is not None
+    return best_fatigue_plan(
+        spec, lists, own.codes("items"), own.fatigue, task.recovery, need, cost
+    )
+
+
 def optimum(task: Task, split: str, episode: Episode, trace: bool = False) -> Played:
-    """The oracle's expected result. Under clicks it is the optimum for expected clicks."""
+    """The oracle's expected result. Under clicks or churn, the hinge is on expected totals."""
     parts, gap = [], 0.0
     for (plan, places), rows in zip(
         plans_for(task, split, episode), episode.periods(), strict=True
@@ -72,7 +100,7 @@ def optimum(task: Task, split: str, episode: Episode, trace: bool = False) -> Pl
             parts[-1] += [plan.outcome()[1][places], np.tile(plan.prices, (len(rows), 1))]
         gap += plan.gap if plan.gap > _EXACT_WITHIN * plan.size else 0.0
     joined: Any = map(np.concatenate, zip(*parts, strict=True))
-    return Played(*joined)._replace(gap=gap)
+    return Played(*joined)._replace(gap=gap, came=plan.came)
 
 
 def _check_against_bound(plan: Plan, objective: float) -> None:

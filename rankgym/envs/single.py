@@ -62,6 +62,8 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
     | `last_relevance` | n | Clicks | The last request's scores; 0 where there was no view |
     | `views` | n | Clicks | The exposure weight of the position that each slot had |
     | `clicks` | n | Clicks | 1 for each slot that was clicked |
+    | `churn`, `visit_step` | 1 each | `churn` | This user's c, and the visit's requests so far |
+    | `wear` | n | `fatigue` | What has been taken from each `relevance` |
     | `pace` | m | `pacing` | How much faster than an even pace each group must now go |
 
     For a target that follows the traffic, `progress` goes by its size in a usual period. The dict
@@ -132,6 +134,19 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
     lasts. `period` does not go with `horizon`, `split_seed` or `temporal=False`. Impact is exposure
     times relevance, and a click is drawn with that chance. `"log"` is 1 / log2(k + 1).
 
+    #### Keywords for a world that reacts
+
+    | Keyword | Meaning |
+    |---|---|
+    | `session` | A number L: each L requests in a row are a visit. Or the column that names it |
+    | `churn` | c: a number, or a column or array with one for each request. 0 is none |
+    | `fatigue` | f: a number, one for each item, or a dict by item. 0 is none |
+    | `recovery` | The share of its wear that an item loses with each request. 0.03 by default |
+
+    After a request, its user leaves with the chance `min(1, c (1 - nDCG))`, and the rest of that
+    visit never comes. An item's relevance is its score less its wear w. After a request,
+    `w = (1 - recovery) w + recovery f u`, where u is the utility weight of the position it had.
+
     #### Keywords for how it is played
 
     | Keyword | Meaning |
@@ -176,7 +191,7 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         self.episode: Episode | None = None  # The one in play.
         self._sampler: EpisodeSampler | None = None
         self._goals: Goals | None = None
-        self._steps_left = 0
+        self._steps_left, self._may_end_early = 0, self.problem.churn
         # Most envs show the world's flat observation as it is, which saves a tenth of a step.
         self._plain = self.aids.shows_flat and self.options.reward != "vector"
         # Actions in the space's own form need no decoding, which saves another tenth.
@@ -242,6 +257,8 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
         else:
             self.aids.step(action, ())
         self._steps_left -= 1
+        if self._may_end_early and self.dynamics.world.over[0]:
+            self._steps_left = 0
         return self._result()
 
     def _result(self) -> tuple[Any, float, bool, bool, dict[str, Any]]:

@@ -7,6 +7,7 @@ from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space
 
 from rankgym.problem import Problem
+from rankgym.situation import LARGEST
 from rankgym.tasks.task import Task
 
 
@@ -53,6 +54,7 @@ def observation_space(task: Task, observation: str) -> spaces.Box | spaces.Dict:
     """For the "flat" or the "dict" `observation`, with finite bounds that hold on every split."""
     problem, flat = task.problem, task.problem.flat
     lowest, highest = _score_range(task, truth=False)
+    lowest = -LARGEST if problem.fatigue else lowest  # A closer bound would give f away.
     least, most = _progress_range(task)
     bounds = {"relevance": (lowest, highest or 1), "progress": (least, most)}
     bounds |= {"elapsed": (0, 1), "available": (0, 1)}

@@ -6,6 +6,7 @@ import numpy as np
 
 from rankgym._core.jit import compiled, inlined, linked, record
 from rankgym.envs.accounting import Accounts, new_accounts, open_period, show_accounts
+from rankgym.envs.reactions import Departures, Wear, new_departures, new_wear, worn
 from rankgym.observations import pack
 from rankgym.situation import Situation
 from rankgym.solvers.lists import Candidates, Lists, request_at, without_groups
@@ -21,6 +22,7 @@ class World(NamedTuple):
     spec: ProblemSpec
     charges_hinge: bool  # in the reward
     season: bool
+    settles_apart: bool  # see `stepping`
     # The split.
     estimate: Lists
     truth: Lists
@@ -32,14 +34,16 @@ class World(NamedTuple):
     # The episodes.
     rows: np.ndarray  # (B, T), each step's request
     ends: np.ndarray  # (B, K), the steps done when each period ends
-    keys: np.ndarray  # (B,), from which the clicks are drawn
+    keys: np.ndarray  # (B,), from which clicks and departures are drawn
     reward_prices: np.ndarray  # (B, K, m); for this and the next, see `rewards`
     baseline: np.ndarray  # (B, T); no columns where it is 0
     # How far each has come.
-    steps: np.ndarray  # (B,), done so far
+    steps: np.ndarray  # (B,), done so far, with the requests that never came
     over: np.ndarray  # (B,)
     accounts: Accounts
     gathered: np.ndarray  # (B, K, m), the exposure of each period that has closed
+    departures: Departures
+    wear: Wear
     # What the last step left.
     rankings: np.ndarray  # (B, n)
     prices: np.ndarray  # (B, m), under price actions
@@ -64,6 +68,7 @@ def new_world(task: Task, split: str, reward: str, count: int, longest: int) -> 
             spec=problem.spec,
             charges_hinge=reward != "utility",
             season=bool(problem.season),
+            settles_apart=bool(problem.clicks or problem.reacts),
             estimate=task.lists(split),
             truth=task.lists(split, truth=True),
             items=np.empty(0, np.int32) if items is None else items,
@@ -80,6 +85,8 @@ def new_world(task: Task, split: str, reward: str, count: int, longest: int) -> 
             over=np.ones(count, bool),
             accounts=new_accounts(problem.spec, count),
             gathered=np.zeros((count, periods, m)),
+            departures=new_departures(task, split, count, longest),
+            wear=new_wear(task, split, count),
             rankings=np.zeros((count, n), np.int64),
             prices=np.zeros((count, m)),
             payments=np.zeros((3, count)),
@@ -103,6 +110,8 @@ def current_row(world: World, env: int) -> Any:
 def current_request(world: World, lists: Lists, env: int) -> Candidates:
     """The candidates of `current_row`, by the world's `estimate` or its `truth`."""
     candidates = request_at(lists, current_row(world, env), world.rankings.shape[1])
+    if len(world.wear.fatigue):
+        return worn(candidates, world.wear.by_slot[env])
     return without_groups(candidates, world.accounts.present[env]) if world.season else candidates
 
 
@@ -145,6 +154,12 @@ def show(world: World) -> None:
         if len(world.elapsed):
             situation.elapsed[env] = 1.0 if world.over[env] else world.elapsed[row]
             situation.weekday[env], situation.hour[env] = world.weekday[row], world.hour[row]
+        if len(world.departures.churn):
+            situation.churn[env] = np.float32(world.departures.churn[row])
+            step = world.steps[env] - world.over[env]
+            situation.visit_step[env] = world.departures.visit_steps[env, step]
+        for slot in range(situation.wear.shape[1]):
+            situation.wear[env, slot] = np.float32(world.wear.by_slot[env, slot])
     pack(spec, situation, world.observations, world.first, world.stop)
 
 

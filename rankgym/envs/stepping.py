@@ -1,7 +1,8 @@
 """The dynamics, compiled: check a batch of actions, play them, pay, and show what comes next.
 
 Each `play_*` checks every action before it changes anything. Envs whose episode is over sit out.
-Under clicks, `settle_clicks` must follow: apart, it is compiled only for tasks that have them.
+`settle_clicks` must follow under clicks, and `settle_reactions` under churn or fatigue. Apart, they
+are compiled only for tasks that have them.
 """
 
 from collections.abc import Callable
@@ -10,14 +11,25 @@ import numpy as np
 
 from rankgym._core.jit import compiled, inlined, linked, unlocked
 from rankgym.envs.accounting import book, close_period, open_period
+from rankgym.envs.reactions import leave, look_up_wear, wear_out
 from rankgym.envs.rewards import step_reward, taken_back
 from rankgym.envs.state import PENALTY, REWARD, UTILITY, World, current_request, show
 from rankgym.situation import usual_share
-from rankgym.solvers.objective import ProblemSpec, assign, credit, fill, measure, utility_scale
+from rankgym.solvers.churn import leaving_chance
+from rankgym.solvers.objective import (
+    ProblemSpec,
+    assign,
+    credit,
+    fill,
+    measure,
+    utility_scale,
+    write_by_slot,
+)
 from rankgym.solvers.ranking import best_ranking
 from rankgym.solvers.sorting import sort_descending
 
 _SUM_TOLERANCE = 1e-6
+_NO_SLOT = -1  # A departure's draw, which is apart from those of the slots' clicks.
 
 
 @unlocked
@@ -80,8 +92,8 @@ def play_matrix(world: World, lotteries: np.ndarray) -> None:
             sort_descending(heights[env], ranking)
             if certain[env]:
                 relevance = current_request(world, world.truth, env).relevance
-                _write_by_slot(spec.utility_weights, relevance, ranking, reads)
-                _write_by_slot(spec.exposure_weights, relevance, ranking, views)
+                write_by_slot(spec.utility_weights, relevance, ranking, reads)
+                write_by_slot(spec.exposure_weights, relevance, ranking, views)
             else:
                 write_expected(spec, lotteries[env], reads, views)
             _play_slots(world, env, reads, views)
@@ -119,17 +131,8 @@ def _play_slots(world: World, env: int, reads: np.ndarray, views: np.ndarray) ->
     world.payments[UTILITY, env] = utility * utility_scale(spec, relevance)
     if world.situation.clicks.shape[1]:
         assign(world.situation.views[env], views)
-
-
-@linked
-def _write_by_slot(
-    by_position: np.ndarray, relevance: np.ndarray, ranking: np.ndarray, by_slot: np.ndarray
-) -> None:
-    """Write the weight of each slot's position. Unavailable items are skipped."""
-    position = 0
-    for slot in ranking:
-        by_slot[slot] = by_position[position] if relevance[slot] > -np.inf else 0.0
-        position += relevance[slot] > -np.inf
+    for slot in range(world.wear.reads.shape[1]):
+        world.wear.reads[env, slot] = reads[slot] if relevance[slot] > -np.inf else 0.0
 
 
 @inlined
@@ -146,43 +149,57 @@ def holds_nan(world: World, actions: np.ndarray) -> bool:
 @linked
 def _play_rankings(world: World) -> None:
     spec, truth, rankings, exposure = world.spec, world.truth, world.rankings, world.exposure
-    payments, views = world.payments, world.situation.views
+    payments, views, reads = world.payments, world.situation.views, world.wear.reads
     for env in range(world.first, world.stop):
         if not world.over[env]:
             candidates = current_request(world, truth, env)
             payments[UTILITY, env] = measure(spec, candidates, rankings[env], exposure[env])
+            relevance = candidates.relevance
             if views.shape[1]:
-                _write_by_slot(
-                    spec.exposure_weights, candidates.relevance, rankings[env], views[env]
-                )
+                write_by_slot(spec.exposure_weights, relevance, rankings[env], views[env])
+            if reads.shape[1]:
+                write_by_slot(spec.utility_weights, relevance, rankings[env], reads[env])
     _finish(world)
 
 
 @inlined
 def _finish(world: World) -> None:
-    if not world.situation.clicks.shape[1]:
+    if not world.settles_apart:
         settle(world)
 
 
 @linked
 def settle(world: World) -> None:
     """End a step whose utility and exposure are measured: pay for it, book it, and move on."""
-    spec, accounts, payments, exposure = world.spec, world.accounts, world.payments, world.exposure
     for env in range(world.first, world.stop):
-        if world.over[env]:
-            continue
-        supply = world.supply[world.rows[env, world.steps[env]]] if len(world.supply) else 0.0
-        pace = _usual_pace(world, env) if len(world.elapsed) else 1.0
-        for j in range(len(spec.shares)):
-            due = accounts.amounts[env, j] * pace / spec.horizon + spec.shares[j] * supply
-            world.costs[env, j] = due - exposure[env, j]
-        payments[REWARD, env] = step_reward(world, env, payments[UTILITY, env], exposure[env])
-        payments[PENALTY, env] = 0.0
-        book(accounts, env, exposure[env], supply, 1)
-        world.steps[env] += 1
-        if world.steps[env] == world.ends[env, accounts.period[env]]:
-            _end_period(world, env)
+        if not world.over[env]:
+            _pay(world, env)
+            if world.steps[env] == world.ends[env, world.accounts.period[env]]:
+                _end_period(world, env)
     show(world)
+
+
+@inlined
+def _pay(world: World, env: int) -> None:
+    payments, exposure = world.payments, world.exposure[env]
+    payments[REWARD, env] = step_reward(world, env, payments[UTILITY, env], exposure)
+    payments[PENALTY, env] = 0.0
+    for j in range(len(exposure)):
+        world.costs[env, j] = -exposure[j]
+    _pass_request(world, env, exposure, 1)
+
+
+@inlined
+def _pass_request(world: World, env: int, exposure: np.ndarray, requests: int) -> None:
+    """Book the current request as so many `requests`, with its part of the targets; and move on."""
+    spec, accounts = world.spec, world.accounts
+    supply = world.supply[world.rows[env, world.steps[env]]] if len(world.supply) else 0.0
+    pace = _usual_pace(world, env) if len(world.elapsed) else 1.0
+    for j in range(len(spec.shares)):
+        due = accounts.amounts[env, j] * pace / spec.horizon + spec.shares[j] * supply
+        world.costs[env, j] += due
+    book(accounts, env, exposure, supply, requests)
+    world.steps[env] += 1
 
 
 @inlined
@@ -272,6 +289,50 @@ def settle_clicks(world: World) -> None:
     settle(world)
 
 
+@compiled
+def settle_reactions(world: World) -> None:
+    """End a step under churn or fatigue, after which the user may leave, or the items wear."""
+    for env in range(world.first, world.stop):
+        if world.over[env]:
+            continue
+        if world.situation.clicks.shape[1]:
+            _draw_clicks(world, env)
+        step = world.steps[env]
+        _pay(world, env)
+        if len(world.departures.churn):
+            _let_user_leave(world, env, step)
+        else:
+            _let_items_wear(world, env, step)
+        if world.steps[env] == world.ends[env, 0]:
+            _end_period(world, env)
+    show(world)
+
+
+@inlined
+def _let_user_leave(world: World, env: int, step: int) -> None:
+    """Draw whether the user of this `step` leaves, and pass the requests that will never come.
+
+    The draw is fixed by the episode and the step, so all policies meet the same luck.
+    """
+    departures, row, nothing = world.departures, world.rows[env, step], world.exposure[env, :0]
+    utility = world.payments[UTILITY, env]
+    chance = leaving_chance(departures.churn[row], utility, departures.ideal[row])
+    if _uniform(_stream(world, env, step), _NO_SLOT) < chance:
+        leave(departures, env, step)
+    while world.steps[env] < world.ends[env, 0] and departures.lost[env, world.steps[env]]:
+        world.payments[REWARD, env] += step_reward(world, env, 0.0, nothing)
+        # Without a calendar, the steps are the period's clock, which runs on.
+        _pass_request(world, env, nothing, int(len(world.elapsed) == 0))
+
+
+@inlined
+def _let_items_wear(world: World, env: int, step: int) -> None:
+    begins, ends = world.truth.begins, world.truth.ends
+    row, following = world.rows[env, step], world.rows[env, min(step + 1, world.ends[env, 0] - 1)]
+    wear_out(world.wear, env, world.items, begins[row], ends[row])
+    look_up_wear(world.wear, env, world.items, begins[following], ends[following])
+
+
 @inlined
 def _draw_clicks(world: World, env: int) -> None:
     """Put drawn clicks in the place of the step's expected ones, and show them.
@@ -282,7 +343,7 @@ def _draw_clicks(world: World, env: int) -> None:
     clicks, last_relevance, views = situation.clicks, situation.last_relevance, situation.views[env]
     truth = current_request(world, world.truth, env)
     estimate = current_request(world, world.estimate, env).relevance
-    stream = _mix(np.uint64(world.keys[env] ^ world.steps[env]))
+    stream = _stream(world, env, world.steps[env])
     fill(exposure, 0.0)
     for slot in range(len(views)):
         seen = views[slot] > 0
@@ -293,6 +354,11 @@ def _draw_clicks(world: World, env: int) -> None:
         last_relevance[env, slot] = np.float32(estimate[slot]) if seen else 0.0
     for slot in range(len(views) if len(world.items) else 0):
         situation.last_items[env, slot] = situation.items[env, slot]
+
+
+@inlined
+def _stream(world: World, env: int, step: int) -> np.uint64:
+    return _mix(np.uint64(world.keys[env] ^ step))
 
 
 @inlined

@@ -144,7 +144,7 @@ def _play(predict: Any, env: Any, seed: int | None, trace: bool) -> tuple[Episod
         nonlocal observation
         before = world.steps[0]
         observation, _, terminated, truncated, _ = env.step(predict(observation))
-        if world.steps[0] != before + 1:
+        if world.steps[0] != before + 1 + world.departures.lost[0, before : world.steps[0]].sum():
             raise ValueError("evaluate needs wrappers that take one env step for each action")
         if (terminated or truncated) and not world.over[0]:
             raise ValueError(_TRUNCATED.format(world.steps[0], len(episode.rows)))

@@ -112,6 +112,8 @@ def replicate_table(
 def replicate_of(task: Task, split: str, episode: Episode) -> Episode:
     """It depends on the episode alone, so that all policies and seeds meet the same one."""
     rng = np.random.default_rng([zlib.crc32(episode.rows.astype(np.int64).data), episode.key])
+    if task.problem.churn:
+        episode = episode._replace(key=int(rng.integers(2**63)))
     if task.temporal:
         periods = [rows[nearby_steps(task, len(rows), rng)] for rows in episode.periods()]
         return episode._replace(rows=np.concatenate(periods))

@@ -42,6 +42,8 @@ def episode_table(
         "regret": objectives(task, split, episodes, best) + gaps - objective,
         "targets_met": met.mean(axis=(1, 2)),
     }
+    if problem.churn:
+        columns["requests_lost"] = [(1 - _came(result)).sum() for result in played]
     if gaps.any():
         columns["oracle_gap"] = gaps
     columns |= {f"shortfall_{name}": unmet[:, j] for j, name in enumerate(problem.names)}
@@ -71,6 +73,7 @@ def with_empty_periods(
     starts = pd.DatetimeIndex(np.concatenate(empty), tz="UTC")
     scores = missed | {"objective": float(problem.objective(0, 0, problem.spec.amounts))}
     scores |= {"utility": 0.0, "regret": 0.0, "ndcg": np.nan, "oracle_gap": 0.0}
+    scores |= {"requests_lost": 0.0}
     scores |= {f"twin_{name}": value for name, value in scores.items()}
     rows = table.loc[table.index.repeat(counts)].assign(
         **{name: value for name, value in scores.items() if name in table},
@@ -112,6 +115,8 @@ def trace_table(
         "reward": reward,
         "utility": utility,
     }
+    if task.problem.churn:
+        columns["came"] = np.concatenate(list(map(_came, played)))
     series: dict[str, Any] = {
         "exposure": [result.exposure for result in played],
         "gathered": [running_exposure(*pair) for pair in zip(episodes, played, strict=True)],
@@ -159,7 +164,7 @@ def _mean_ndcg(
 ) -> list[float]:
     """NaN for an episode in which some request's ideal DCG is negative."""
     if task.problem.normalised:
-        return [result.utility.mean() for result in played]
+        return [result.utility.sum() / _came(result).sum() for result in played]
     ideal = np.zeros(len(task.requests[split]))
     for episode in episodes:
         ideal[episode.rows] = 1
@@ -167,7 +172,13 @@ def _mean_ndcg(
     ideal[shown] = ideal_dcgs(task.problem.spec, select(task.lists(split, truth=True), shown))
     factors = np.divide(1, ideal, out=np.where(ideal < 0, np.nan, 0.0), where=ideal > 0)
     pairs = zip(episodes, played, strict=True)
-    return [result.utility @ factors[episode.rows] / len(episode.rows) for episode, result in pairs]
+    return [
+        result.utility @ factors[episode.rows] / _came(result).sum() for episode, result in pairs
+    ]
+
+
+def _came(played: Played) -> np.ndarray:
+    return np.ones(len(played.utility)) if played.came is None else played.came
 
 
 def _starts(task: Task, split: str, periods: list[np.ndarray]) -> pd.DatetimeIndex:

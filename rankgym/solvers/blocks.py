@@ -5,6 +5,7 @@ own, so a round adds many columns and few rounds are needed.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse, special
@@ -17,8 +18,8 @@ from rankgym.solvers.objective import ProblemSpec, hinge, total_hinge
 from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
 from rankgym.solvers.response import respond
 
-# From prices to each block's utility `(blocks,)` and sparse exposure `(blocks, rows)`.
-Totals = Callable[[np.ndarray], tuple[np.ndarray, sparse.csr_array]]
+# From prices to each block's utility `(blocks,)` and exposure `(blocks, rows)`, dense or sparse.
+Totals = Callable[[np.ndarray], tuple[np.ndarray, Any]]
 
 _BLOCKS, _MOST_BLOCKS, _CHUNK_CELLS = 48, 4_000, 2_000_000
 _MOST_ROUNDS, _MOST_WORK = 500, 100_000  # rounds; rounds x constraints
@@ -34,7 +35,7 @@ def plan_in_blocks(
 ) -> Plan:
     """The plan for one pass over `lists`. Stops at a gap of `tolerance` times the utility."""
     count, m = len(lists.begins), len(need)
-    n_blocks = min(count, _MOST_BLOCKS if m > MANY_CONSTRAINTS else _BLOCKS)
+    n_blocks = count_blocks(count, m)
     block = np.arange(count) * n_blocks // count
     firsts = np.searchsorted(block, np.arange(0, n_blocks, max(1, _CHUNK_CELLS // m)))
     chunks = [(select(lists, rows), block[rows]) for rows in np.split(np.arange(count), firsts[1:])]
@@ -47,11 +48,29 @@ def plan_in_blocks(
             exposure.append(sparse.csr_array(gained[1]))
         return np.bincount(block, np.concatenate(utility)), sparse.vstack(exposure, format="csr")
 
+    members, prices, gap = mix_blocks(spec, lists, totals, need, cost, tolerance)
+    return Plan(spec, lists, need, cost, *members, block, prices, gap)
+
+
+def count_blocks(parts: int, m: int) -> int:
+    """How many blocks to make of so many `parts` that can be planned apart."""
+    return min(parts, _MOST_BLOCKS if m > MANY_CONSTRAINTS else _BLOCKS)
+
+
+def mix_blocks(
+    spec: ProblemSpec,
+    lists: Lists,
+    totals: Totals,
+    need: np.ndarray,
+    cost: np.ndarray,
+    tolerance: float,
+) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray, float]:
+    """`_generate`, for blocks that hold each of the `lists` once."""
+    m = len(need)
     units, guesses = row_units(spec, lists, m), [np.zeros(m)]
     if m > MANY_CONSTRAINTS:
         guesses = _descend(spec, lists, need, cost, units)
-    members, prices, gap = _generate(totals, guesses, need, cost, units, count, tolerance)
-    return Plan(spec, lists, need, cost, *members, block, prices, gap)
+    return _generate(totals, guesses, need, cost, units, len(lists.begins), tolerance)
 
 
 def plan_scenarios(
@@ -144,7 +163,7 @@ def _generate(
         bound = utility.sum() + prices @ (exposure.sum(axis=0) - need)
         if bound < upper:
             upper, best = bound, prices
-        return utility, exposure, prices
+        return utility, sparse.csr_array(exposure), prices
 
     first = ask(best)
     magnitude = np.abs(first[0]).sum() or np.abs(cost * need).sum() or 1.0

@@ -127,6 +127,17 @@ def measure(
     return accumulate(spec, candidates, ranking, 1.0, exposure)
 
 
+@linked
+def write_by_slot(
+    by_position: np.ndarray, relevance: np.ndarray, ranking: np.ndarray, by_slot: np.ndarray
+) -> None:
+    """Write the weight of each slot's position. Unavailable items are skipped."""
+    position = 0
+    for slot in ranking:
+        by_slot[slot] = by_position[position] if relevance[slot] > -np.inf else 0.0
+        position += relevance[slot] > -np.inf
+
+
 @formula
 def target_so_far(amount: Any, share: Any, supply: Any) -> Any:
     """A target: a fixed amount, or a share of all the exposure that has been handed out."""

@@ -45,9 +45,20 @@ class Plan(ReadOnlyArrays):
             if chances.any():
                 if self.shares is not None:
                     prices = self.shares @ prices.reshape(-1, len(self.prices))
-                gained = respond(self.spec, self.lists, prices, bins, n_bins, chances[self.block])
+                gained = self.respond_at(prices, bins, n_bins, chances[self.block])
                 utility, exposure = utility + gained[0], exposure + gained[1]
         return utility, exposure
+
+    def respond_at(
+        self, prices: np.ndarray, bins: np.ndarray | None, n_bins: int | None, chances: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What one member gives, if each request plays it with its chance. See `respond`."""
+        return respond(self.spec, self.lists, prices, bins, n_bins, chances)
+
+    @cached_property
+    def came(self) -> np.ndarray | None:
+        """The chance that each request comes, unless all are sure to."""
+        return None
 
     @cached_property
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +80,9 @@ class Plan(ReadOnlyArrays):
     @cached_property
     def bound(self) -> float:
         """The dual bound at its prices: no plan for these requests has a higher objective."""
-        utility, (exposure,) = respond(self.spec, self.lists, self.prices, 0 * self.block, 1)
+        utility, (exposure,) = self.respond_at(
+            self.prices, 0 * self.block, 1, np.ones(len(self.block))
+        )
         return float(utility.sum() + self.prices @ (exposure - self.need))
 
     @cached_property

@@ -1,6 +1,6 @@
 """The best plan in hindsight, for a period or a season. This chooses the solver."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -21,20 +21,27 @@ _RISE = 1e3
 def best_plan(
     spec: ProblemSpec, lists: Lists, need: np.ndarray, cost: np.ndarray, tolerance: float = EXACT
 ) -> Plan:
-    """The plan for one pass over `lists` that maximises `utility - cost . unmet need`.
+    """The plan for one pass over `lists` that maximises `utility - cost . unmet need`."""
+    need = kernel_input(need)
+    return at_any_cost(lambda cost: _solve(spec, lists, need, cost, tolerance), spec, lists, cost)
 
-    A cost far above the utility would drown it in rounding. So such costs start lower, and rise
-    only while their targets are missed: a plan that meets a target is best at any higher cost.
+
+def at_any_cost(
+    solve: Callable[[np.ndarray], Plan], spec: ProblemSpec, lists: Lists, cost: np.ndarray
+) -> Plan:
+    """`solve(cost)`, even where the cost is so far above the utility as to drown it in rounding.
+
+    Such costs start lower, and rise only while their targets are missed: a plan that meets a
+    target is best at any higher cost.
     """
-    need, cost = kernel_input(need), kernel_input(cost)
-    ceiling = _large_cost(spec, lists, len(need))
+    cost = kernel_input(cost)
+    ceiling = _large_cost(spec, lists, len(cost))
     while (cost > ceiling).any():
-        lowered = np.minimum(cost, ceiling)
-        plan = _solve(spec, lists, need, lowered, tolerance)
+        plan = solve(np.minimum(cost, ceiling))
         if not plan.shortfall[cost > ceiling].any():
             return plan
         ceiling = _RISE * ceiling
-    return _solve(spec, lists, need, cost, tolerance)
+    return solve(cost)
 
 
 def prohibitive_cost(spec: ProblemSpec, lists: Lists, m: int) -> np.ndarray:

@@ -15,8 +15,8 @@ from scipy.sparse import csc_array
 from rankgym._core.calendars import Calendar
 from rankgym._core.checks import check_known, check_limit
 from rankgym.catalog import TASKS, NamedTask, find_task
-from rankgym.datasets.own import is_table, read_own
-from rankgym.datasets.requests import Dataset, Requests
+from rankgym.datasets.own import is_table, read_own, refuse_columns
+from rankgym.datasets.requests import Dataset, Requests, with_churn
 from rankgym.problem import Problem
 from rankgym.tasks.constraints import (
     group_weights,
@@ -28,6 +28,7 @@ from rankgym.tasks.constraints import (
     with_named_targets,
     without_groups,
 )
+from rankgym.tasks.reactions import with_law, with_reactions
 from rankgym.tasks.settings import (
     DEFAULT_COST,
     GENERATOR_SIZES,
@@ -52,12 +53,15 @@ def build_task(**keywords: Any) -> Task:
     own_period = named and named.keywords.get("period")
     as_defined = bool(own_period) and settings.calendar == Calendar(str(own_period))
     dataset, horizon = arrange(source, settings, as_defined)
+    dataset = with_reactions(dataset, settings)
     settings, dataset, names, weights = constrain(dataset, settings, named)
     problem = _problem(settings, dataset, horizon, names, weights)
     temporal = dataset.splits["train"].periods is not None
     empty = {split: tuple(starts) for split, starts in dataset.empty_periods.items()}
     about = dataset.notes, settings.cutoff, empty
     task = Task(str(settings.name), problem, dataset.splits, temporal, *about)
+    if problem.reacts:
+        task = with_law(task, settings)
     longest = max(map(task.longest_period, task.requests))
     check_limit("steps", longest * (problem.season or 1), "an episode")
     check_assumptions(task)
@@ -104,6 +108,8 @@ def _problem(
         traffic=None if calendar is None else _traffic(calendar, dataset.splits["train"]),
         clicks=settings.progress == "clicks",
         season=settings.season or 0,
+        churn=dataset.splits["train"].churn is not None,
+        fatigue=dataset.splits["train"].fatigue is not None,
         estimated=any(split.truth is not None for split in splits),
     )
 
@@ -200,7 +206,7 @@ def _read(settings: TaskSettings) -> Dataset:
         raise ValueError("give data (a path, an array, a DataFrame or a dict of splits) or a task")
     for keyword in settings.given(*GENERATOR_SIZES):
         raise ValueError(f"{keyword} sets a generator's size; it does not apply to your own data")
-    shared = ("groups", "period", "timezone", "temporal", "split_seed")
+    shared = ("groups", "period", "timezone", "temporal", "split_seed", "session", "churn")
     return read_own(settings.data, **settings.given(*READING, *shared))
 
 
@@ -211,7 +217,11 @@ def _load(name: str, named: NamedTask, settings: TaskSettings) -> Dataset:
     for keyword in settings.given("data", *READING, *GENERATOR_SIZES):
         if keyword not in accepted:
             raise ValueError(f"the task {name} takes no {keyword}")
-    return load(**settings.given(*accepted))
+    refuse_columns(settings, f"the task {name}")
+    dataset = load(**settings.given(*accepted))
+    if settings.churn is None:
+        return dataset
+    return replace(dataset, splits=with_churn(dataset.splits, settings.churn))
 
 
 def check_assumptions(task: Task) -> None:

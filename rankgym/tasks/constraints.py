@@ -128,7 +128,7 @@ def with_groups(dataset: Dataset, groups: Any, settings: TaskSettings) -> Datase
         if _find(dataset, [groups], inline=True)[0] < 0:
             raise ValueError(
                 f"groups={groups!r} is not a file, a long table's column or an item; "
-                + _known_items(dataset)
+                + known_items(dataset)
             )
         groups = [[groups]]
     if is_table(groups):
@@ -143,9 +143,9 @@ def with_groups(dataset: Dataset, groups: Any, settings: TaskSettings) -> Datase
         if not listed[name]:
             raise ValueError(f"group {name!r} is empty")
     pairs = [(name, member) for name, members in listed.items() for member in members]
-    found = _find(dataset, [_spelling(member) for _, member in pairs], inline=True)
+    found = find_items(dataset, [member for _, member in pairs])
     for name, member in (pairs[index] for index in np.flatnonzero(found < 0)):
-        raise ValueError(f"unknown item {member!r} in group {name!r}; {_known_items(dataset)}")
+        raise ValueError(f"unknown item {member!r} in group {name!r}; {known_items(dataset)}")
     ends = np.cumsum([len(members) for members in listed.values()], dtype=int)
     return replace(dataset, groups=dict(zip(map(str, listed), np.split(found, ends), strict=False)))
 
@@ -166,7 +166,7 @@ def _from_table(dataset: Dataset, table: Any, settings: TaskSettings) -> Dataset
         name, members = next(iter(groups.items()))
         raise ValueError(
             f"unknown item {ids[members[0]]!r} in group {name!r}, and no item of the groups table "
-            f"is in the data; {_known_items(dataset)}"
+            f"is in the data; {known_items(dataset)}"
         )
     notes = dataset.notes
     if len(absent := np.flatnonzero(found < 0)):
@@ -176,6 +176,11 @@ def _from_table(dataset: Dataset, table: Any, settings: TaskSettings) -> Dataset
         )
     groups = {name: found[members][found[members] >= 0] for name, members in groups.items()}
     return replace(dataset, groups=groups, notes=notes)
+
+
+def find_items(dataset: Dataset, items: Sequence[Any]) -> np.ndarray:
+    """The index of each item that a user gives by name or by position, or -1."""
+    return _find(dataset, list(map(_spelling, items)), inline=True)
 
 
 def _find(dataset: Dataset, members: Sequence[str], inline: bool) -> np.ndarray:
@@ -195,7 +200,8 @@ def _find(dataset: Dataset, members: Sequence[str], inline: bool) -> np.ndarray:
     return found
 
 
-def _known_items(dataset: Dataset) -> str:
+def known_items(dataset: Dataset) -> str:
+    """For a message about an unknown item."""
     if dataset.items is None:
         return f"the items run from 0 to {dataset.n_items - 1}"
     return f"the items are {listing(dataset.items)}"

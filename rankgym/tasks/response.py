@@ -28,6 +28,8 @@ class Probes:
         rng: Draws the sample.
     """
 
+    worth: np.ndarray | None = None  # of a unit of each request's utility, where that is not 1
+
     def __init__(
         self,
         task: Task,
@@ -52,8 +54,15 @@ class Probes:
         chunks = np.array_split(
             np.arange(len(rows)), 1 + len(rows) * prices.shape[1] // _CHUNK_CELLS
         )
-        parts = (respond(self.spec, select(self.lists, rows[c]), prices[picks[c]]) for c in chunks)
+        cases = (
+            (select(self.lists, rows[c]), self.felt(prices[picks[c]], rows[c])) for c in chunks
+        )
+        parts = (respond(self.spec, *case) for case in cases)
         return np.concatenate([exposure[:, columns] for _, exposure in parts])
+
+    def felt(self, prices: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+        """The `prices` in terms of the utility of each of `rows`."""
+        return prices if self.worth is None else prices / self.worth[rows, None]
 
     def curves(
         self,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rankgym._core.calendars import Calendar
-from rankgym._core.checks import check_choice, check_count, check_known, check_limit
+from rankgym._core.checks import check_array, check_choice, check_count, check_known, check_limit
 from rankgym.catalog import GENERIC_ID
 
 DEFAULT_COST = 10.0
@@ -46,6 +46,11 @@ class TaskSettings:
     utility_weights: Any = None
     exposure_weights: Any = None
     split_seed: int | None = None
+    # How the world reacts.
+    session: int | str | None = None
+    churn: Any = None
+    fatigue: Any = None
+    recovery: float | None = None
     # How to read tables.
     columns: dict[str, Any] | None = None
     dialect: dict[str, Any] | None = None
@@ -70,6 +75,10 @@ class TaskSettings:
         counts = ("split_seed", "horizon", "season", "n_items", "cutoff", *GENERATOR_SIZES)
         for name, count in self.given(*counts).items():
             check_count(name, count, least=0 if name == "split_seed" else 1)
+        if not isinstance(self.session, str | None):
+            check_count("session, if not a column's name,", self.session)
+        if self.recovery is not None:
+            check_array("recovery", self.recovery, (), 0, 1)
         check_limit("steps", (self.horizon or 1) * (self.season or 1), "an episode")
         check_limit("items", self.n_items or 0, "n_items")
         check_limit("constraints", self.n_providers or 0, "n_providers")

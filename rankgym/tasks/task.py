@@ -12,11 +12,12 @@ from rankgym._core.calendars import Clock
 from rankgym._core.checks import check_limit, read_only
 from rankgym.datasets.requests import Requests
 from rankgym.problem import Problem
+from rankgym.solvers.churn import LAST
 from rankgym.solvers.lists import Lists, select
 from rankgym.solvers.objective import target_so_far
 from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
 from rankgym.solvers.planning import EXACT, best_plan
-from rankgym.solvers.response import supplies
+from rankgym.solvers.response import ideal_dcgs, supplies
 
 _GAP_IF_MANY = 1e-4  # What is learned from a plan needs its prices, and not their last digits.
 
@@ -33,6 +34,8 @@ class Task:
     cutoff: int | None = None  # as it was given, which may be past the longest request
     # By split, the starts of the calendar periods in which no request came. They are no episodes.
     empty_periods: Mapping[str, tuple[np.datetime64, ...]] = field(default_factory=dict)
+    session: int = 0  # under churn, the requests in a visit; 0 where the data names the visits
+    recovery: float = 0.0  # under fatigue
 
     def __getstate__(self) -> dict[str, Any]:
         # A copied array could be written again, so only the plan, which is costly, is kept.
@@ -67,11 +70,47 @@ class Task:
 
     @cached_property
     def without_truth(self) -> "Task":
-        """The task as a policy may know it."""
-        if all(requests.truth is None for requests in self.requests.values()):
+        """The task as a policy may know it: with no truth, and no f."""
+        return self._without("truth", "fatigue")
+
+    @cached_property
+    def with_only_law(self) -> "Task":
+        """The task as a policy that is told the law may know it: it can play train and dev."""
+        return self._without("truth")
+
+    @cached_property
+    def without_reactions(self) -> "Task":
+        """The task in a world where rankings change no request."""
+        if not self.problem.reacts:
             return self
-        known = {split: replace(requests, truth=None) for split, requests in self.requests.items()}
+        problem = replace(self.problem, churn=False, fatigue=False)
+        plain = self._without("visits", "churn", "fatigue")
+        return replace(plain, problem=problem, session=0, recovery=0.0)
+
+    def _without(self, *fields: str) -> "Task":
+        if all(getattr(each, name) is None for each in self.requests.values() for name in fields):
+            return self
+        blanks: Any = dict.fromkeys(fields)
+        known = {split: replace(requests, **blanks) for split, requests in self.requests.items()}
         return replace(self, requests=known)
+
+    def visits(self, split: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each step of an episode: its visit's next step or LAST, and its requests so far."""
+        steps, named = np.arange(len(rows)), self.requests[split].visits
+        visit = steps // self.session if named is None else named[rows]
+        order = np.argsort(visit, kind="stable")
+        goes_on = np.append(np.diff(visit[order]) == 0, False)
+        following, so_far = np.empty((2, len(rows)), np.int64)
+        following[order] = np.where(goes_on, np.append(order[1:], LAST), LAST)
+        so_far[order] = steps - np.searchsorted(visit[order], visit[order])
+        return following, so_far
+
+    @cached_property
+    def ideal_utility(self) -> dict[str, np.ndarray]:
+        """Each request's utility when it is ranked by the truth."""
+        spec = self.problem.spec
+        ideal = {split: ideal_dcgs(spec, self.lists(split, truth=True)) for split in self.requests}
+        return {k: read_only(np.sign(dcg) if spec.normalised else dcg) for k, dcg in ideal.items()}
 
     def period_starts(self, split: str) -> np.ndarray:
         """The first request of each period of a temporal split, then their count."""
@@ -205,11 +244,16 @@ class Task:
     def digest(self) -> str:
         """A hash of the data and the problem: tasks that share it give the same results."""
         empty = [np.array(starts) for starts in self.empty_periods.values() if starts]
-        return digest_of(self.problem, self.requests.values(), self.temporal, empty)
+        others = [starts.view(np.int64) for starts in empty]
+        if self.problem.reacts:
+            others.append(np.array([self.session, self.recovery]))
+            laws = ((each.visits, each.churn, each.fatigue) for each in self.requests.values())
+            others += [values for law in laws for values in law if values is not None]
+        return digest_of(self.problem, self.requests.values(), self.temporal, others)
 
 
 def digest_of(
-    problem: Problem, splits: Collection[Requests], temporal: bool, empty_periods: list[np.ndarray]
+    problem: Problem, splits: Collection[Requests], temporal: bool, others: list[np.ndarray]
 ) -> str:
     dense = isinstance(problem.weights, np.ndarray)
     parts: list[Any] = (
@@ -232,7 +276,7 @@ def digest_of(
         if problem.calendar and requests.times is not None:
             optional.append(requests.times.view(np.int64))
 
-    optional += [starts.view(np.int64) for starts in empty_periods]
+    optional += others
     digest = hashlib.sha256(str(temporal).encode())
     for part in parts + [part for part in optional if part is not None]:
         digest.update(repr(part.shape if isinstance(part, np.ndarray) else part).encode())

@@ -111,17 +111,22 @@ class Lookahead(Controller):
     def decide(self, situation: Situation, memory: np.ndarray) -> Ranked:
         situation = self.checked(situation, memory)
         rankings = np.empty(situation.relevance.shape, np.int64)
-        settings = float(self.params["margin"]), float(self.params["evidence"])
-        rank(self.problem.spec, self._forecast, *settings, situation, memory, rankings)
+        _rank(self.problem.spec, self.forecast, *self.caution, situation, memory, rankings)
         return Ranked(rankings, memory[:, PRICES])
 
     @cached_property
-    def _forecast(self) -> Forecast:
+    def forecast(self) -> Forecast:
+        """What it has learned, as kernels take it."""
         return record(Forecast(*(self.learned[name] for name in Forecast._fields)))
+
+    @property
+    def caution(self) -> tuple[float, float]:
+        """Its `margin` and its `evidence`."""
+        return float(self.params["margin"]), float(self.params["evidence"])
 
 
 @compiled
-def rank(
+def _rank(
     spec: ProblemSpec,
     forecast: Forecast,
     margin: float,
@@ -130,23 +135,35 @@ def rank(
     memory: np.ndarray,
     rankings: np.ndarray,
 ) -> None:
-    """Write a ranking for each episode, and update its `memory`."""
+    for row in range(len(rankings)):
+        candidates, stakes = plan_request(spec, forecast, margin, evidence, situation, memory, row)
+        search(spec, candidates, stakes, rankings[row])
+
+
+@inlined
+def plan_request(
+    spec: ProblemSpec,
+    forecast: Forecast,
+    margin: float,
+    evidence: float,
+    situation: Situation,
+    memory: np.ndarray,
+    row: int,
+) -> tuple[Candidates, Stakes]:
+    """Note the feedback in one episode's `memory`, and plan its prices: all that `search` needs."""
     m, horizon = len(forecast.base_prices), spec.horizon
     needs, stride = np.empty(m), (m + _MOST_IN_TURN - 1) // _MOST_IN_TURN
-    for row in range(len(rankings)):
-        outlook = outlook_of(spec, forecast.usual_requests, forecast.dispersions, situation, row)
-        entries, turn = entries_of(memory[row]), situation.step[row] % stride
-        slot, _ = slot_at(forecast, max(outlook.now - (stride + 1) / 2 / horizon, 0.0))
-        for j in range(turn, m, stride):
-            exposure = situation.exposure[row, j]
-            note_exposure(forecast, entries, j, slot, outlook.seen, horizon, exposure, evidence)
-        in_play, candidates = _narrow(candidates_of(situation, row), turn, m, stride)
-        for j in in_play:
-            needs[j] = need(spec, situation, row, j, 1.0)
-        stakes = _plan(
-            spec, forecast, outlook, entries, margin, in_play, needs, situation.cost[row]
-        )
-        search(spec, candidates, stakes, rankings[row])
+    outlook = outlook_of(spec, forecast.usual_requests, forecast.dispersions, situation, row)
+    entries, turn = entries_of(memory[row]), situation.step[row] % stride
+    slot, _ = slot_at(forecast, max(outlook.now - (stride + 1) / 2 / horizon, 0.0))
+    for j in range(turn, m, stride):
+        exposure = situation.exposure[row, j]
+        note_exposure(forecast, entries, j, slot, outlook.seen, horizon, exposure, evidence)
+    in_play, candidates = _narrow(candidates_of(situation, row), turn, m, stride)
+    for j in in_play:
+        needs[j] = need(spec, situation, row, j, 1.0)
+    cost = situation.cost[row]
+    return candidates, _plan(spec, forecast, outlook, entries, margin, in_play, needs, cost)
 
 
 @linked

@@ -65,20 +65,29 @@ class _AroundBase(Probes):
             slots[members] = slot
         for first, dither in enumerate(self.dithers):
             rows, prices = slice(first, None, _DITHERS), self.base + self.units * (TIE / 2 * dither)
-            totals += respond(
-                self.spec, select(self.lists, rows), prices, slots[rows], len(totals)
-            )[1]
+            lists, prices = select(self.lists, rows), self.felt(prices, rows)
+            totals += respond(self.spec, lists, prices, slots[rows], len(totals))[1]
         return totals / np.bincount(slots)[:, None]
 
 
-def learn_forecast(task: Task, splits: tuple[str, ...], rng: np.random.Generator) -> Forecast:
-    """The forecast that these `splits` give."""
-    base = task.train_plan.prices
+def learn_forecast(
+    task: Task,
+    splits: tuple[str, ...],
+    rng: np.random.Generator,
+    base: np.ndarray | None = None,
+    worth: np.ndarray | None = None,
+) -> Forecast:
+    """The forecast that these `splits` give, around the `base` prices: by default, train's.
+
+    A unit of each request's utility counts for its `worth`, by default 1.
+    """
+    base = task.train_plan.prices if base is None else base
     units = np.clip(base / 2, task.price_unit, 2 * task.price_unit)
     utility_units = units * task.exposure_unit
     probes = _AroundBase(task, splits, base, units, rng)
+    probes.worth = worth
     rates, variances = _own_curves(probes)
-    if task.problem.calendar:
+    if task.problem.calendar or worth is not None:
         variances *= _persistence(probes, variances[:, BASE_KNOT])[:, None]
     if task.problem.clicks:  # A click is drawn, which adds about its mean to the variance.
         largest_weights = task.exposure_unit / task.score_scales[0]

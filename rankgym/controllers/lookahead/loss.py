@@ -114,6 +114,16 @@ def _with_floors(variance: float, goal: Goal, gain: float, left: float, unknown:
     return variance * (1 + wanted / (left * gain)) / 2 if wanted < left * gain else variance
 
 
+@inlined
+def divide_loss(bands: np.ndarray, divisor: float) -> None:
+    """Make every constraint's loss so many times smaller."""
+    for j in range(len(bands)):
+        for band in range(bands.shape[1]):
+            if bands[j, band, _WIDTH] == _END:
+                break
+            bands[j, band, _WIDTH] /= divisor
+
+
 @linked
 def loss_at(bands: np.ndarray, j: int, need: float) -> tuple[float, float]:
     """The loss at this `need` by `bands[j]`, and its slope."""

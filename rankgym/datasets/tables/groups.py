@@ -10,8 +10,8 @@ import pandas as pd
 
 from rankgym.datasets.arrays import naming_errors
 from rankgym.datasets.names import Names
-from rankgym.datasets.own import groups_of
 from rankgym.datasets.reading import as_list
+from rankgym.datasets.requests import groups_of
 from rankgym.datasets.tables.columns import (
     Column,
     Table,

@@ -1,6 +1,7 @@
 """A long table: a row for each request and candidate, or a row of lists for each request."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,23 +34,27 @@ from rankgym.datasets.tables.roles import (
     time_columns,
     usual_role,
 )
+from rankgym.datasets.tables.visits import VisitColumns, read_visits
 
 _CODES = ("items", "memberships")
 
 
-def read_long(table: Table, roles: Roles, reading: Reading) -> Part:
+def read_long(table: Table, roles: Roles, visits: VisitColumns, reading: Reading) -> Part:
     columns = candidate_columns(table, roles, reading)
     times = request_times(columns, roles, reading)
     when = row_times(times, reading)
     times, key = when.columns if when else times, roles["context"]
     if "context" not in reading.columns:  # With lists in its cells, each row is a request.
-        key = [] if holds_lists(columns["score"]) else request_key(table, roles, times, reading)
+        visit = visits.get("visits")
+        by_row = holds_lists(columns["score"])
+        key = [] if by_row else request_key(table, roles, visit, times, reading)
     used = {"context": key} | {role: [column] for role, column in columns.items()}
     contexts = np.arange(len(columns["item"].cells))
     if key:
         contexts = joint_codes([read_ids(each, each is not key[0])[0] for each in key])
     firsts = first_rows(contexts)
     moments, order = context_times(contexts, when, reading)
+    by_request = {"times": moments} | read_visits(visits, contexts, table, reading)
     contexts, columns = _by_candidate(contexts, columns)
     cells, items, memberships = _read_cells(table, columns, reading)
     pairs, averaged = _repeated_pairs([contexts, *(cells[c] for c in _CODES if c in cells)]), 0
@@ -59,7 +64,7 @@ def read_long(table: Table, roles: Roles, reading: Reading) -> Part:
         kept = first_rows(pairs)
         averaged, contexts = len(pairs) - len(kept), contexts[kept]
         cells = {name: _merged(values, pairs, kept) for name, values in cells.items()}
-    requests = _gather(contexts, len(firsts), cells, moments)
+    requests = _gather(contexts, len(firsts), cells, by_request)
     is_guess = "context" not in reading.columns and reading.missing is None
     if is_guess and requests.width == 1 < len(items):
         raise ValueError(
@@ -143,7 +148,7 @@ def _merged(values: np.ndarray, pairs: np.ndarray, kept: np.ndarray) -> np.ndarr
 
 
 def _gather(
-    contexts: np.ndarray, count: int, cells: dict[str, np.ndarray], times: np.ndarray | None
+    contexts: np.ndarray, count: int, cells: dict[str, np.ndarray], by_request: dict[str, Any]
 ) -> Requests:
     """Bring each request's rows together, in their order."""
     starts = np.concatenate([[0], np.cumsum(np.bincount(contexts, minlength=count))])
@@ -153,7 +158,7 @@ def _gather(
         order %= len(contexts)
         cells = {name: values[order] for name, values in cells.items()}
     cells = {name: np.ascontiguousarray(values) for name, values in cells.items()}
-    return Requests(starts, times=times, **cells)
+    return Requests(starts, **by_request, **cells)
 
 
 def _without_empty(part: Part) -> Part:
@@ -195,13 +200,19 @@ def request_times(columns: dict[str, Column], roles: Roles, reading: Reading) ->
     return [date for date in times if not (repeat and date in doubted and _settles(item, date))]
 
 
-def request_key(table: Table, roles: Roles, times: list[Column], reading: Reading) -> list[Column]:
+def request_key(
+    table: Table, roles: Roles, visit: Column | None, times: list[Column], reading: Reading
+) -> list[Column]:
     """The columns that a request's rows share, where each row is one candidate."""
     ids = roles["context"] + roles["user"]
+    if times and visit and not roles["context"]:
+        return [visit, *times]
     if times and not ids:
         return times
     finest = next((each for each in ids if all(_settles(each, other) for other in ids)), None)
     key = finest or _one("context", ids, table, roles, reading)
+    if visit and not _settles(key, visit):  # Each visit numbers its requests anew.
+        return [visit, key]
     return [key, *times] if reading.period and key in roles["user"] else [key]  # Users come back.
 
 

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,7 @@ from rankgym.datasets.tables.roles import (
     time_columns,
     usual_role,
 )
+from rankgym.datasets.tables.visits import VisitColumns, read_visits
 
 LONG = "columns={'context': ..., 'item': ..., 'score': ...}"
 _ENOUGH_ROWS, _ROWS_FOR_A_SCALE, _SAMPLED_ROWS = 8, 20, 250
@@ -42,7 +44,7 @@ _LABELS = "context", "user", "index", "time"
 _ID_NAME = r".*([a-z]I[Dd]|[\W_][iI][dD])s?"
 
 
-def read_wide(table: Table, roles: Roles, reading: Reading) -> Part:
+def read_wide(table: Table, roles: Roles, visits: VisitColumns, reading: Reading) -> Part:
     times = time_columns(roles, reading)
     index = [column for column in roles["index"] if column not in times]
     ids = roles["context"] + ([] if "context" in reading.columns else roles["user"])
@@ -72,9 +74,10 @@ def read_wide(table: Table, roles: Roles, reading: Reading) -> Part:
         matrix = _averaged(matrix, contexts, ids, reading)
     when = row_times(times, reading)
     moments, order = context_times(contexts, when, reading)
+    by_request: Any = {"times": moments} | read_visits(visits, contexts, table, reading)
     used = {"context": ids, "time": when.columns if when else [], "index": index}
     return Part(
-        replace(Requests.from_matrix(matrix), times=moments),
+        replace(Requests.from_matrix(matrix), **by_request),
         Names([spell_id(column.name) for column in items]) if table.has_header else None,
         describe("wide", table, used | {"text, ignored": words}, repeats, reading),
         order,

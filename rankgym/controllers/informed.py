@@ -1,0 +1,166 @@
+"""`informed`: `lookahead`, told how the world reacts. It sees no more of an episode than others.
+
+Each law only changes what a ranking is worth. Under churn, a unit of utility also keeps the rest
+of the visit, so it counts `1 + c V / ideal` times. Under fatigue, an item's weight now wears it
+later, which costs about its wear once more.
+
+It learns its forecast from what it met, in those terms, while it played past episodes.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rankgym._core.checks import check_array, check_number
+from rankgym._core.jit import compiled
+from rankgym.controllers.decisions import Ranked
+from rankgym.controllers.lookahead import Lookahead, plan_request
+from rankgym.controllers.lookahead.forecast import PRICES, Forecast
+from rankgym.controllers.lookahead.learning import learn_forecast
+from rankgym.controllers.lookahead.loss import divide_loss
+from rankgym.controllers.lookahead.search import search
+from rankgym.controllers.rollout import Stepper, on_situations, play
+from rankgym.controllers.tuning import uses_settings
+from rankgym.envs.aids import Aids
+from rankgym.envs.episodes import distinct_episodes, draw_episodes
+from rankgym.envs.options import EnvOptions
+from rankgym.situation import Situation, share_done
+from rankgym.solvers.churn import best_worth
+from rankgym.solvers.objective import ProblemSpec, sorted_sum
+from rankgym.tasks.task import Task
+
+_ROUNDS, _EPISODES, _CELLS = 2, 64, 4_000_000
+
+
+class Informed(Lookahead):
+    """Paces as `lookahead` does, and weighs each page by what it does to later requests.
+
+    Args:
+        env: Gives the task to learn from, with its law.
+        seed: For sampling the past requests.
+        foresight: What the rest of a visit, or the later wear, counts for: 1 is its estimate.
+        margin: This and the other settings are those of `lookahead`.
+    """
+
+    defaults = {**Lookahead.defaults, "foresight": 1.0}
+    privileged = True
+    _note: Callable[[np.ndarray, np.ndarray], None] | None = None  # the scores and their worth
+
+    def check_params(self) -> None:
+        super().check_params()
+        check_number("foresight", self.params["foresight"])
+
+    def check_learned(self) -> None:
+        super().check_learned()
+        self.learned["visit_rest"] = check_array("visit_rest", self.learned["visit_rest"], (None,))
+        check_array("recovery", self.learned["recovery"], (), 0, 1)
+
+    @uses_settings("use_dev", "foresight")
+    def learn(self, task: Task) -> dict[str, Any]:
+        learned = {"visit_rest": _visit_rest(task), "recovery": task.recovery} | super().learn(task)
+        for _ in range(_ROUNDS if task.problem.reacts else 0):
+            met, prices, worth = self.changed(learned=learned)._warm_up(task)
+            learned |= learn_forecast(met, ("train",), self.rng, prices, worth)._asdict()
+        return learned
+
+    def decide(self, situation: Situation, memory: np.ndarray) -> Ranked:
+        situation, spec = self.checked(situation, memory), self.problem.spec
+        foresight = float(self.params["foresight"])
+        if self.problem.fatigue:
+            _take_later_wear(spec, situation, foresight, float(self.learned["recovery"]))
+        rankings, worth = np.empty(situation.relevance.shape, np.int64), np.empty(len(memory))
+        rest = foresight * self.learned["visit_rest"]
+        _rank(spec, self.forecast, *self.caution, rest, situation, memory, worth, rankings)
+        if self._note:
+            self._note(situation.relevance, worth)
+        return Ranked(rankings, memory[:, PRICES])
+
+    def _warm_up(self, task: Task) -> tuple[Task, np.ndarray, np.ndarray]:
+        """Play train episodes: the plain task that they amount to, its usual prices, its worth."""
+        problem = task.problem
+        count = int(np.clip(_CELLS // (problem.horizon * problem.n_items), 1, _EPISODES))
+        count = distinct_episodes(task, "train", False, count)
+        episodes = draw_episodes(task, "train", False, count, 0)
+        starts = np.cumsum([0, *(len(episode.rows) for episode in episodes)])
+        # A request that never comes keeps no candidate.
+        scores, worth = np.full((starts[-1], problem.n_items), -np.inf), np.ones(starts[-1])
+
+        def player(batch: list[int]) -> Stepper:
+            def step(aids: Aids) -> np.ndarray | None:
+                world = aids.dynamics.world
+
+                def note(own_scores: np.ndarray, own_worth: np.ndarray) -> None:
+                    running = ~world.over
+                    places = (starts[batch] + world.steps)[running]
+                    scores[places], worth[places] = own_scores[running], own_worth[running]
+
+                noting._note = note
+                return decide(aids)
+
+            noting = self.changed()
+            decide = on_situations(noting, np.tile(self.blank_memory(), (len(batch), 1)), None)
+            return step
+
+        played = play(task, EnvOptions(action="ranking"), episodes, player, len(episodes))
+        requests = task.requests["train"].take(np.concatenate([each.rows for each in episodes]))
+        listed = np.arange(problem.n_items) < np.diff(requests.starts)[:, None]
+        requests = replace(requests, scores=scores[listed], periods=starts)
+        if problem.calendar and problem.churn:  # There, traffic is the requests that come.
+            came = np.flatnonzero(np.concatenate([each.came for each in played]))
+            requests = replace(requests.take(came), periods=np.searchsorted(came, starts))
+            worth = worth[came]
+        met = replace(task, requests={"train": requests}, temporal=True).without_reactions
+        return met, np.nanmedian(np.vstack([each.prices for each in played]), axis=0), worth
+
+
+def _visit_rest(task: Task) -> np.ndarray:
+    """By the requests that a visit has had: how many usually follow the current one."""
+    if not task.problem.churn:
+        return np.zeros(1)
+    starts = task.period_starts("train") if task.temporal else [0, task.problem.horizon]
+    periods = map(np.arange, starts[:-1], starts[1:])
+    so_far = np.concatenate([task.visits("train", rows)[1] for rows in periods])
+    reached = np.bincount(so_far)
+    return reached[::-1].cumsum()[::-1] / reached - 1
+
+
+@compiled
+def _take_later_wear(
+    spec: ProblemSpec, situation: Situation, foresight: float, recovery: float
+) -> None:
+    for row in range(len(situation.wear)):
+        left = (1 - share_done(spec, situation, row, 1.0)) * spec.horizon
+        share = foresight * (1 - (1 - recovery) ** max(left, 0.0))
+        for slot in range(situation.wear.shape[1]):
+            situation.relevance[row, slot] -= share * situation.wear[row, slot]
+
+
+@compiled
+def _rank(
+    spec: ProblemSpec,
+    forecast: Forecast,
+    margin: float,
+    evidence: float,
+    visit_rest: np.ndarray,
+    situation: Situation,
+    memory: np.ndarray,
+    worth: np.ndarray,
+    rankings: np.ndarray,
+) -> None:
+    for row in range(len(rankings)):
+        candidates, stakes = plan_request(spec, forecast, margin, evidence, situation, memory, row)
+        ideal = sorted_sum(candidates.relevance, spec.utility_weights, spec.depth)
+        ideal = np.sign(ideal) if spec.normalised else ideal
+        # The visit's later requests are taken to be as good as this one.
+        rest = ideal * visit_rest[min(situation.visit_step[row], len(visit_rest) - 1)]
+        worth[row] = best_worth(spec, candidates, stakes.prices, situation.churn[row], ideal, rest)[
+            0
+        ]
+        divide_loss(stakes.bands, worth[row])
+        for j in range(len(stakes.need)):
+            stakes.cost[j] /= worth[row]
+            stakes.prices[j] /= worth[row]
+            stakes.intercepts[j] /= worth[row]
+        search(spec, candidates, stakes, rankings[row])
