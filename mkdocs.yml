@@ -41,7 +41,7 @@ nav:
   - Tutorials:
       - For a researcher: tutorial-researcher.md
       - For an engineer: tutorial-engineer.md
-  - Concepts: [problem.md, periods.md, feedback.md, glossary.md]
+  - Concepts: [problem.md, periods.md, feedback.md, reactions.md, glossary.md]
   - Playing: [environment.md, tasks.md, controllers.md, lookahead.md, training.md]
   - Comparing: [benchmarking.md, protocol.md, baselines/README.md]
   - Your platform: [own-data.md, live.md]

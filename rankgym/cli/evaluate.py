@@ -146,6 +146,7 @@ def evaluate(
 
 def _show(table: "pd.DataFrame", env: "RankingConstraintEnv") -> None:
     from rankgym.evaluation.intervals import summarise
+    from rankgym.evaluation.policies import PRIVILEGED
     from rankgym.evaluation.table_files import as_text
 
     introduce(env.task)
@@ -162,6 +163,8 @@ def _show(table: "pd.DataFrame", env: "RankingConstraintEnv") -> None:
     if "oracle_gap" in table:
         gap = table["oracle_gap"].mean()
         click.echo(f"Regret is counted from a bound, up to {gap:.4g} above the optimum on average.")
+    for policy in table.loc[table["aids"].str.startswith(PRIVILEGED), "policy"].unique():
+        click.echo(f"{policy} is privileged: it is told how the world reacts.")
     for policy, shown in table.groupby("policy", sort=False)["params"].first().items():
         if shown:
             click.echo(f"{policy}: {shown}")

@@ -41,6 +41,10 @@ _OPTIONS = [
         "--timezone", metavar="NAME", help="Such as Europe/Berlin.  [default: the log's, or UTC]"
     ),
     click.option("--season", type=int, help="Periods in an episode; a group that misses leaves."),
+    click.option("--session", metavar="N|COLUMN", help="The requests in a visit, or its id."),
+    click.option("--churn", metavar="C|COLUMN", help="How readily users leave after worse pages."),
+    click.option("--fatigue", metavar="VALUES", help="How quickly items wear: 1, or a=1,b=2."),
+    click.option("--recovery", type=float, help="From wear, with each request.  [default: 0.03]"),
     click.option(
         "--truth", metavar="PATH|COLUMN", help="True relevance, if the scores estimate it."
     ),
@@ -109,12 +113,12 @@ def task_keywords(given: dict[str, Any], default: dict[str, Any] | None = None) 
     from rankgym.tasks.settings import KEYWORDS, override
 
     given = {name: value for name, value in given.items() if value is not None and value != ()}
-    for name in {"targets", "boost", "share", "cost"} & set(given):
+    for name in {"targets", "boost", "share", "cost", "fatigue"} & set(given):
         if name != "targets" or not _is_file(given[name]):
             given[name] = _numbers(name, given[name])
     if "missing_marker" in given:
         given["missing_marker"] = [_value(text) for text in given["missing_marker"] if text != "[]"]
-    for name in {"missing", "header"} & set(given):
+    for name in {"missing", "header", "session", "churn"} & set(given):
         given[name] = _value(given[name])
     if "groups" in given:
         given["groups"] = _groups(given["groups"])

@@ -16,7 +16,7 @@ from rankgym.tasks.task import Task
 Params = dict[str, Any]
 
 ADAPTER_SETTINGS = ("correction", "prior", "optimism", "cost", "spare")
-_MOST_REMEMBERED = 4096  # items
+MOST_REMEMBERED = 4096  # items
 _ITEM, _CLICKS, _EXPECTED = range(3)
 
 
@@ -130,7 +130,7 @@ def adapter_candidates(task: Task, params: Params) -> list[list[Params]]:
 def make_adapters(problem: Problem, params: Params) -> list[Adapter]:
     adapters: list[Adapter] = []
     if problem.clicks and params.get("correction"):
-        capacity = _MOST_REMEMBERED if problem.listed else 2 * problem.n_items
+        capacity = MOST_REMEMBERED if problem.listed else 2 * problem.n_items
         adapters.append(
             ClickCorrection(float(params["prior"]), float(params["optimism"]), capacity)
         )

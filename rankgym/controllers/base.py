@@ -331,6 +331,12 @@ class Hindsight(Controller):
         return int(world.steps[0])
 
 
+def runs_alone(factory: Any) -> bool:
+    """Whether a `factory`'s controllers need no more than a real service could tell them."""
+    in_hindsight = isinstance(factory, type) and issubclass(factory, Hindsight)
+    return not in_hindsight and not getattr(factory, "privileged", False)
+
+
 def as_seen_in(mine: Problem, theirs: Problem) -> Problem:
     """The policy's problem, with observations shaped as in the env's. Only the cost may differ.
 

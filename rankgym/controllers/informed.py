@@ -2,27 +2,28 @@
 
 Each law only changes what a ranking is worth. Under churn, a unit of utility also keeps the rest
 of the visit, so it counts `1 + c V / ideal` times. Under fatigue, an item's weight now wears it
-later, which costs about its wear once more.
+later, which costs about its usual wear once more.
 
 It learns its forecast from what it met, in those terms, while it played past episodes.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankgym._core.checks import check_array, check_number
+from rankgym._core.checks import check_number
 from rankgym._core.jit import compiled
-from rankgym.controllers.decisions import Ranked
+from rankgym.controllers.adapters import MOST_REMEMBERED
+from rankgym.controllers.decisions import Adapter, Ranked
 from rankgym.controllers.lookahead import Lookahead, plan_request
 from rankgym.controllers.lookahead.forecast import PRICES, Forecast
 from rankgym.controllers.lookahead.learning import learn_forecast
 from rankgym.controllers.lookahead.loss import divide_loss
 from rankgym.controllers.lookahead.search import search
 from rankgym.controllers.rollout import Stepper, on_situations, play
-from rankgym.controllers.tuning import uses_settings
+from rankgym.controllers.tuning import Params, uses_settings
 from rankgym.envs.aids import Aids
 from rankgym.envs.episodes import distinct_episodes, draw_episodes
 from rankgym.envs.options import EnvOptions
@@ -32,6 +33,8 @@ from rankgym.solvers.objective import ProblemSpec, sorted_sum
 from rankgym.tasks.task import Task
 
 _ROUNDS, _EPISODES, _CELLS = 2, 64, 4_000_000
+_HASTE, _RELIEF = 3.5, 0.45  # chosen on the dev split of `Fatigue`
+_WEAR_SO_FAR = np.dtype((np.record, [("item", float), ("total", float), ("weight", float)]))
 
 
 class Informed(Lookahead):
@@ -48,14 +51,24 @@ class Informed(Lookahead):
     privileged = True
     _note: Callable[[np.ndarray, np.ndarray], None] | None = None  # the scores and their worth
 
+    def defaults_for(self, env: Any, given: Params) -> Params:
+        # The last visits may all be costly, or end early, so it keeps more in hand.
+        churn = {"margin": 2.2, "evidence": 3.0} if env.problem.churn else {}
+        clicks = {"correction": True} if env.problem.clicks and env.problem.reacts else {}
+        return super().defaults_for(env, clicks | given) | churn | clicks
+
+    def make_adapters(self) -> list[Adapter]:
+        problem, law = self.problem, (self.params["foresight"], self.learned["recovery"])
+        capacity = MOST_REMEMBERED if problem.listed else problem.n_items
+        later_wear = [_LaterWear(float(law[0]), float(law[1]), capacity)] * problem.fatigue
+        return [*super().make_adapters(), *later_wear]
+
     def check_params(self) -> None:
         super().check_params()
         check_number("foresight", self.params["foresight"])
 
-    def check_learned(self) -> None:
-        super().check_learned()
-        self.learned["visit_rest"] = check_array("visit_rest", self.learned["visit_rest"], (None,))
-        check_array("recovery", self.learned["recovery"], (), 0, 1)
+    def stored(self) -> Any:
+        raise ValueError("informed is told a simulated law, so it cannot be saved or run live")
 
     @uses_settings("use_dev", "foresight")
     def learn(self, task: Task) -> dict[str, Any]:
@@ -67,11 +80,8 @@ class Informed(Lookahead):
 
     def decide(self, situation: Situation, memory: np.ndarray) -> Ranked:
         situation, spec = self.checked(situation, memory), self.problem.spec
-        foresight = float(self.params["foresight"])
-        if self.problem.fatigue:
-            _take_later_wear(spec, situation, foresight, float(self.learned["recovery"]))
         rankings, worth = np.empty(situation.relevance.shape, np.int64), np.empty(len(memory))
-        rest = foresight * self.learned["visit_rest"]
+        rest = self.params["foresight"] * self.learned["visit_rest"]
         _rank(spec, self.forecast, *self.caution, rest, situation, memory, worth, rankings)
         if self._note:
             self._note(situation.relevance, worth)
@@ -112,7 +122,8 @@ class Informed(Lookahead):
             requests = replace(requests.take(came), periods=np.searchsorted(came, starts))
             worth = worth[came]
         met = replace(task, requests={"train": requests}, temporal=True).without_reactions
-        return met, np.nanmedian(np.vstack([each.prices for each in played]), axis=0), worth
+        prices: Any = [each.prices for each in played]
+        return met, np.nanmedian(np.vstack(prices), axis=0), worth
 
 
 def _visit_rest(task: Task) -> np.ndarray:
@@ -126,15 +137,42 @@ def _visit_rest(task: Task) -> np.ndarray:
     return reached[::-1].cumsum()[::-1] / reached - 1
 
 
+class _LaterWear(NamedTuple):
+    """Takes from each item's relevance the wear that showing it now will cost later.
+
+    That is its usual wear: the mean so far, less a part of the current wear's excess, since an item
+    that is more worn than usual will be shown less.
+    """
+
+    foresight: float
+    recovery: float
+    capacity: int  # An item takes the place of any other that has the same index modulo this.
+
+    def first_memory(self) -> np.ndarray:
+        return np.zeros(self.capacity, _WEAR_SO_FAR).view(float)
+
+    def adapt(self, spec: ProblemSpec, situation: Situation, memory: np.ndarray) -> None:
+        _take_later_wear(spec, self.foresight, self.recovery, situation, memory)
+
+
 @compiled
 def _take_later_wear(
-    spec: ProblemSpec, situation: Situation, foresight: float, recovery: float
+    spec: ProblemSpec, foresight: float, recovery: float, situation: Situation, memory: np.ndarray
 ) -> None:
-    for row in range(len(situation.wear)):
-        left = (1 - share_done(spec, situation, row, 1.0)) * spec.horizon
-        share = foresight * (1 - (1 - recovery) ** max(left, 0.0))
-        for slot in range(situation.wear.shape[1]):
-            situation.relevance[row, slot] -= share * situation.wear[row, slot]
+    for row in range(len(memory)):
+        entries, items = memory[row].view(_WEAR_SO_FAR), situation.items[row % len(situation.items)]
+        left = max(1 - share_done(spec, situation, row, 1.0), 0.0) * spec.horizon
+        # Wear builds up at the start, and counts for less at the end.
+        built_up = 1 - (1 - recovery) ** (_HASTE * situation.step[row] + 1)
+        counts = foresight * (1 - (1 - recovery) ** (_HASTE * left))
+        for slot in range(len(items)):
+            entry, wear = entries[items[slot] % len(entries)], situation.wear[row, slot]
+            if items[slot] >= 0:
+                if entry.item != items[slot]:
+                    entry.item, entry.total, entry.weight = items[slot], 0.0, 0.0
+                entry.total, entry.weight = entry.total + wear, entry.weight + built_up
+                usual = entry.total / entry.weight
+                situation.relevance[row, slot] -= counts * (usual - _RELIEF * (wear - usual))
 
 
 @compiled

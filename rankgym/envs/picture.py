@@ -9,31 +9,40 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from PIL import Image, ImageDraw, ImageFont
 
-from rankgym.envs.scene import Scene
+from rankgym.envs.scene import LEFT, LOST, SERVED, TO_COME, Scene
 
-_SIZE = 800, 400
+_WIDTH, _HEIGHT, _STRIP = 800, 400, 64
 _TOP, _BOTTOM, _TICK = 36, 356, 4
 _MOST_PROGRESS = 1.2
-_ORANGE = "#ff7f0e"
+_ORANGE, _WORN = "#ff7f0e", "#4a4a4a"
+_REQUESTS = {
+    TO_COME: "white",
+    SERVED: "silver",
+    LOST: "#f2a9a9",
+    LEFT: "#c00000",
+}  # drawn in this order
 
 
 def draw(scene: Scene) -> np.ndarray:
-    """`(400, 800, 3)`. The margins are fixed, which keeps a video still."""
-    image = Image.new("RGB", _SIZE, "white")
+    """`(400, 800, 3)`, and 64 rows more under churn. Fixed margins keep a video still."""
+    image = Image.new("RGB", (_WIDTH, _HEIGHT + _STRIP * bool(scene.departures)), "white")
     pen = ImageDraw.Draw(image)
     _draw_ranking(pen, scene)
     _draw_progress(pen, scene)
+    if scene.departures:
+        _draw_departures(pen, scene)
     return np.array(image)
 
 
 def _draw_ranking(pen: ImageDraw.ImageDraw, scene: Scene) -> None:
-    low, high = scene.relevance.min(initial=0), scene.relevance.max(initial=0)
+    low, high = (scene.relevance - scene.wear).min(initial=0), scene.relevance.max(initial=0)
     chart = _Chart(pen, 184, 384, 1.05 * low, 1.05 * high if low < high else 1.0, scene.items)
     for row, relevance in enumerate(scene.relevance):
         chart.bar(row, relevance, 0.8, _ORANGE if scene.grouped[row] else "silver")
+        chart.bar(row, relevance, 0.4, _WORN, start=relevance - scene.wear[row])
         if scene.clicked[row]:
             _write(pen, chart.x(0) + 4, chart.y(row), "clicked", "lm", bold=True)
-    chart.frame(scene.title, "relevance", ticks=5)
+    chart.frame(scene.title, "relevance" + " (dark: worn away)" * int(scene.wear.any()), ticks=5)
 
 
 def _draw_progress(pen: ImageDraw.ImageDraw, scene: Scene) -> None:
@@ -49,6 +58,17 @@ def _draw_progress(pen: ImageDraw.ImageDraw, scene: Scene) -> None:
     for row, amount in enumerate(scene.amounts):
         _write(pen, chart.x(0.98), chart.y(row), amount, "rm")
     chart.frame("Groups' progress", "share of the target (dashed: an even pace)", ticks=6)
+
+
+def _draw_departures(pen: ImageDraw.ImageDraw, scene: Scene) -> None:
+    """A strip of the episode's requests."""
+    edges, top = np.linspace(16, _WIDTH - 16, len(scene.requests) + 1).round(), _HEIGHT + 12
+    for kind, colour in _REQUESTS.items():
+        for step in np.flatnonzero(scene.requests == kind):
+            pen.rectangle((edges[step], top, edges[step + 1], top + 18), colour)
+    pen.rectangle((edges[0], top, edges[-1], top + 18), outline="black")
+    _write(pen, 16, top + 32, scene.departures, "lm")
+    _write(pen, _WIDTH - 16, top + 32, "requests (red: the user left; pink: never came)", "rm")
 
 
 class _Chart:
@@ -73,10 +93,11 @@ class _Chart:
     def y(self, row: float) -> int:
         return round(_TOP + (row + 0.6) * self.row_height)
 
-    def bar(self, row: int, value: float, height: float, colour: str) -> None:
-        if value:
+    def bar(self, row: int, value: float, height: float, colour: str, start: float = 0) -> None:
+        if value != start:
             top, bottom = self.y(row - height / 2), self.y(row + height / 2)
-            self.pen.rectangle((self.x(min(value, 0)), top, self.x(max(value, 0)), bottom), colour)
+            left, right = sorted((self.x(start), self.x(value)))
+            self.pen.rectangle((left, top, right, bottom), colour)
 
     def frame(self, title: str, caption: str, ticks: int) -> None:
         pen, left, middle = self.pen, self.left, (self.left + self.right) // 2

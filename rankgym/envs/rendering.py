@@ -25,11 +25,13 @@ def render(mode: str | None, task: Task, split: str, world: World, env: int) -> 
 def _text(scene: Scene) -> str:
     width = max(map(len, scene.items + scene.constraints)) + 6
     lines = [scene.title]
-    for item, relevance, clicked in zip(scene.items, scene.relevance, scene.clicked, strict=True):
-        lines.append(f"{item:<{width}} {relevance:.4g}" + ("  clicked" if clicked else ""))
+    for row, item in enumerate(scene.items):
+        worn = f" less {scene.wear[row]:.3g} of wear" if scene.wear[row] else ""
+        clicked = "  clicked" if scene.clicked[row] else ""
+        lines.append(f"{item:<{width}} {scene.relevance[row]:.4g}{worn}{clicked}")
     for name, progress, amount in zip(
         scene.constraints, scene.progress, scene.amounts, strict=True
     ):
         bar = "#" * round(_BAR_WIDTH * float(np.clip(progress, 0, 1)))
         lines.append(f"{'group ' + name:<{width}} [{bar:.<{_BAR_WIDTH}}] {amount}")
-    return "\n".join(lines) + "\n"
+    return "\n".join(filter(None, [*lines, scene.departures])) + "\n"

@@ -5,16 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from rankgym.envs.state import World
+from rankgym.solvers.churn import LAST
 from rankgym.solvers.lists import request_at
 from rankgym.tasks.task import Task
 
 _MOST_ROWS = 20
+SERVED, LEFT, LOST, TO_COME = range(4)  # LEFT: served, and then its user left
 
 
 class Scene(NamedTuple):
     title: str
     items: list[str]  # best first, each with its groups
-    relevance: np.ndarray
+    relevance: np.ndarray  # before any wear
+    wear: np.ndarray  # now, after that ranking
     grouped: np.ndarray
     clicked: np.ndarray
     constraints: list[str]
@@ -22,11 +25,15 @@ class Scene(NamedTuple):
     amounts: list[str]
     left: np.ndarray
     elapsed: float
+    requests: np.ndarray  # under churn, each step's SERVED, LEFT, LOST or TO_COME
+    departures: str  # under churn, who has left
 
 
 def scene_of(task: Task, split: str, world: World, env: int) -> Scene:
     problem, situation, done = task.problem, world.situation, world.steps[env]
-    row = int(world.rows[env, max(done - 1, 0)])
+    requests = _requests(world, env) if problem.churn else np.empty(0, int)
+    last = np.flatnonzero(requests <= LEFT).max(initial=0) if problem.churn else max(done - 1, 0)
+    row = int(world.rows[env, last])
     relevance, groups, _ = request_at(world.estimate, row, problem.n_items)
     ranking = world.rankings[env] if done else np.argsort(-relevance, kind="stable")
     shown = (relevance > -np.inf) & np.append(_present_then(world, env), True)[groups].all(axis=1)
@@ -37,9 +44,12 @@ def scene_of(task: Task, split: str, world: World, env: int) -> Scene:
     top = np.arange(len(ranking)) < _MOST_ROWS // 2
     places = np.sort(np.argsort(~(top | grouped | clicked), kind="stable")[:_MOST_ROWS])
 
+    items = task.requests[split].items
+    items = ranking if items is None else items[world.estimate.begins[row] + ranking]
+    wear = world.wear.stored[env, items] * world.wear.faded[env] if problem.fatigue else 0.0 * items
+
     def label(place: int) -> str:
-        slot, items = ranking[place], task.requests[split].items
-        item = slot if items is None else items[world.estimate.begins[row] + slot]
+        slot, item = ranking[place], items[place]
         name = f"item {item}" if problem.items is None else problem.items[item]
         names = ", ".join(problem.names[j] for j in groups[slot, :3] if j >= 0)
         return f"{place + 1}. {name}" + (f" [{names}]" if names else "")
@@ -52,6 +62,7 @@ def scene_of(task: Task, split: str, world: World, env: int) -> Scene:
         title=_title(task, world, env),
         items=[label(place) for place in places],
         relevance=relevance[ranking[places]],
+        wear=wear[places],
         grouped=grouped[places],
         clicked=clicked[places],
         constraints=[problem.names[j] + (" (cap)" if targets[j] < 0 else "") for j in behind],
@@ -62,7 +73,21 @@ def scene_of(task: Task, split: str, world: World, env: int) -> Scene:
         ],
         left=left,
         elapsed=_share_done(task, situation.elapsed[env]),
+        requests=requests,
+        departures=_departures(requests, last) if problem.churn else "",
     )
+
+
+def _requests(world: World, env: int) -> np.ndarray:
+    length = world.ends[env, 0]
+    lost, following = world.departures.lost[env, :length], world.departures.following[env, :length]
+    kinds = [lost, np.arange(length) >= world.steps[env], (following != LAST) & lost[following]]
+    return np.select(kinds, [LOST, TO_COME, LEFT], SERVED)
+
+
+def _departures(requests: np.ndarray, last: int) -> str:
+    text = f"Users who left: {(requests == LEFT).sum()}. Requests lost: {(requests == LOST).sum()}."
+    return text + " This user has just left." * int(requests[last] == LEFT)
 
 
 def _present_then(world: World, env: int) -> np.ndarray:

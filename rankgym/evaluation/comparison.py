@@ -8,7 +8,7 @@ import pandas as pd
 
 from rankgym import __version__, controllers
 from rankgym._core.progress import progress
-from rankgym.controllers.base import Hindsight
+from rankgym.controllers.base import runs_alone
 from rankgym.envs.episodes import distinct_episodes, targets_of
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.evaluation.playing import roll_out
@@ -83,8 +83,7 @@ def deployable(found: dict[str, Any]) -> dict[str, Any]:
     kept = {
         name: source
         for name, source in found.items()
-        if name in controllers.REGISTRY
-        and not (isinstance(source, type) and issubclass(source, Hindsight))
+        if name in controllers.REGISTRY and runs_alone(source)
     }
     if not kept:
         raise ValueError("none of these policies is a controller that can be saved")

@@ -16,6 +16,7 @@ from rankgym.envs.options import EnvOptions
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.tasks.task import Task
 
+PRIVILEGED = "privileged: told the law"
 _AIDS = ("reward", "observation", "pacing", "residual", "price_scale", "resample")
 _STAND_INS = {"train": "dev", "dev": "train"}
 
@@ -29,14 +30,15 @@ class Made(NamedTuple):
 
 
 def default_policies(env: RankingConstraintEnv) -> list[str]:
-    """Every controller; `logged` only where the data supports it."""
+    """Every controller; `logged` only where the data supports it, `informed` if there is a law."""
+    left_out = set() if env.problem.reacts else {"informed"}
     try:
         controllers.make("logged", env)
     except ValueError as error:
         if env.task.requests["train"].positions is not None:
             print(f"Leaving out logged: {error}", file=sys.stderr)
-        return [name for name in controllers.REGISTRY if name != "logged"]
-    return list(controllers.REGISTRY)
+        left_out.add("logged")
+    return [name for name in controllers.REGISTRY if name not in left_out]
 
 
 def build_policy(found: Any, env: RankingConstraintEnv, seed: int, settings: dict[str, Any]) -> Any:
@@ -100,6 +102,7 @@ def describe(policy: Any, options: EnvOptions) -> dict[str, Any]:
         action, steps = options.action, getattr(policy, "num_timesteps", 0)
         used = [aid for aid in _AIDS if getattr(options, aid) != getattr(EnvOptions, aid)]
         aids = [f"{aid}={getattr(options, aid)}" for aid in used]
+    aids = [PRIVILEGED, *aids] if getattr(policy, "privileged", False) else aids
     if getattr(policy, "plan_gap", 0):
         params = policy.params | {"plan's gap": f"{policy.plan_gap:.2g}"}
     shown = ", ".join(f"{k}={v}" for k, v in params.items()) if isinstance(params, dict) else ""

@@ -8,7 +8,7 @@ import pandas as pd
 
 from rankgym import controllers
 from rankgym._core.progress import progress
-from rankgym.controllers.base import Hindsight
+from rankgym.controllers.base import runs_alone
 from rankgym.envs.options import ACTIONS
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.evaluation.inspection import inspect_targets
@@ -28,7 +28,7 @@ def warm_up() -> None:
         for form in ("prices", "scores"):
             _step(env.variant(action=form, observation="features", reward="regret"))
         for name in controllers.REGISTRY:
-            if name != "logged" or env.problem.listed:
+            if {"logged": env.problem.listed, "informed": env.problem.reacts}.get(name, True):
                 _use(controllers.make(name, env), env)
         if env.problem.clicks:
             _use(controllers.make("myopic", env, correction=True), env)
@@ -41,6 +41,8 @@ def _kinds_of_task() -> Iterator[dict[str, Any]]:
     yield {"task": "KuaiRecSim", "horizon": 6}
     yield plain | {"progress": "clicks", "truth": scores**2}
     yield plain | {"season": 2}
+    yield plain | {"session": 3, "churn": 1.5}
+    yield plain | {"fatigue": 1.0}
     request = np.repeat(np.arange(_REQUESTS), _ITEMS)
     item = np.tile(np.arange(_ITEMS), _REQUESTS) + request % 2
     log = {
@@ -67,7 +69,7 @@ def _use(policy: Any, env: RankingConstraintEnv) -> None:
     evaluate(policy, env, episodes=1)
     observation, _ = env.reset()
     policy.predict(observation)
-    if not isinstance(policy, Hindsight):
+    if runs_alone(type(policy)):
         situation = env.problem.unpack(observation)
         ranking = env.problem.best_ranking(situation, situation.cost)
         env.problem.measure(situation, ranking)

@@ -7,7 +7,7 @@ from typing import Any
 
 from rankgym._core.checks import check_array
 from rankgym.controllers import REGISTRY
-from rankgym.controllers.base import Hindsight
+from rankgym.controllers.base import runs_alone
 from rankgym.controllers.files import Stored, names_of, read_controller
 from rankgym.controllers.migrations import migrated
 from rankgym.controllers.network import NetworkController
@@ -26,7 +26,7 @@ def load_controller(path: str | os.PathLike[str]) -> LiveRanker:
     classes: dict[str, Any] = {
         name: cls
         for registered, cls in (REGISTRY | {"network": NetworkController}).items()
-        if isinstance(cls, type) and not issubclass(cls, Hindsight)
+        if isinstance(cls, type) and runs_alone(cls)
         for name in (registered, *names_of(cls))
     }
     if (cls := next((classes[name] for name in stored.names if name in classes), None)) is None:

@@ -39,6 +39,8 @@ class LiveRanker:
             raise ValueError(f"{type(controller).__name__} needs the episode's data in advance")
         if not isinstance(controller, Controller):
             raise ValueError(f"expected a controller or an agent, not {type(controller).__name__}")
+        if controller.privileged:
+            raise ValueError("informed is told a simulated law, so it cannot run live")
         check_can_go_live(controller.problem)
         self.problem = self.next_problem = controller.problem.with_flags(True)
         self.rng, self.deterministic = copy.deepcopy(controller.rng), deterministic

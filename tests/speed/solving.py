@@ -106,6 +106,9 @@ def small_oracles():
     yield Row(what, new_oracle_seconds(make_env), "the one big LP", peer, 1000)
     ours = new_oracle_seconds(partial(gym.make, "RankConstraint-Retention-v0", split="test"))
     yield Row("The oracle of Retention", ours, "20 LP steps", 20 * seconds(lp_step()), 1)
+    for name in ("Churn", "Fatigue"):
+        ours = new_oracle_seconds(partial(gym.make, f"RankConstraint-{name}-v0", split="test"))
+        yield Row(f"The oracle of {name}", ours, "50 LP steps", 50 * seconds(lp_step()), 1)
 
 
 def oracle():

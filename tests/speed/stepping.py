@@ -10,11 +10,12 @@ SIM = "RankConstraint-KuaiRecSim-v0"
 
 
 def steps():
-    names = "CartPole-v1", SIM, "RankConstraint-Clicks-v0", "RankConstraint-Retention-v0"
-    cart, plain, clicks, retention = seconds(*(stepping(gym.make(name)) for name in names))
+    others = "Clicks", "Retention", "Churn", "Fatigue"
+    names = "CartPole-v1", SIM, *(f"RankConstraint-{name}-v0" for name in others)
+    cart, plain, *ours = seconds(*(stepping(gym.make(name)) for name in names))
     yield Row("`step`, KuaiRecSim", plain, "CartPole-v1's", cart, 2)
-    yield Row("`step`, Clicks", clicks, "KuaiRecSim's", plain, 0.5)
-    yield Row("`step`, Retention", retention, "KuaiRecSim's", plain, 0.5)
+    for name, each in zip(others, ours, strict=True):
+        yield Row(f"`step`, {name}", each, "KuaiRecSim's", plain, 0.5)
 
 
 def single():

@@ -5,12 +5,12 @@ import itertools
 import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES
 
-from rankgym.evaluation.report.leaderboard import cost_text, number_text
+from rankgym.evaluation.report.leaderboard import cost_text, is_privileged, number_text
 
 _TASKS_PER_TABLE = 4  # What fits the width of a page.
 # After a row's \\, LaTeX would read a leading bracket or star as part of that command.
 _ESCAPES = str.maketrans(LATEX_ESCAPE_RULES | {"|": r"\textbar{}", "[": "{[}", "*": "{*}"})
-_HEADER = "% Mean test regret, with its 95% interval. Bold: the least but for the oracle's.\n"
+_HEADER = "% Mean test regret, with its 95% interval. Bold: the least of the ordinary policies.\n"
 
 
 def latex_table(board: pd.DataFrame, scores: pd.DataFrame) -> str:
@@ -29,6 +29,8 @@ def latex_table(board: pd.DataFrame, scores: pd.DataFrame) -> str:
             for _, row in table.iterrows()
         }
     cells = pd.DataFrame(columns, index=pd.concat([scores["policy"], board["policy"]]).unique())
+    privileged = set(board.loc[is_privileged(board), "policy"])
+    cells = cells.rename(index={policy: f"{policy} (privileged)" for policy in privileged})
     bounds = sorted({0, *range(n_scores, len(columns), _TASKS_PER_TABLE), len(columns)})
     parts = [cells.iloc[:, first:stop] for first, stop in itertools.pairwise(bounds)]
     return _HEADER + "\n\\medskip\n".join(_tabular(part.dropna(how="all")) for part in parts)

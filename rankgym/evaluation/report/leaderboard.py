@@ -8,6 +8,7 @@ import pandas as pd
 from rankgym.evaluation.benchmark.published import published_name
 from rankgym.evaluation.benchmark.suites import SUITES, read_suite
 from rankgym.evaluation.intervals import Scores, across_seeds, margin, share_text
+from rankgym.evaluation.policies import PRIVILEGED
 from rankgym.tasks.settings import DEFAULT_COST
 
 REFERENCE = "myopic"
@@ -22,7 +23,8 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
         regrets = {policy: Scores.of(runs, "regret") for policy, runs in by_policy.items()}
         ranked = sorted(by_policy, key=lambda policy: regrets[policy].mean)
         oracles = set(table.loc[table["is_oracle"], "policy"])
-        leader = next((policy for policy in ranked if policy not in oracles), ranked[0])
+        apart = oracles | set(table.loc[is_privileged(table), "policy"])
+        leader = next((policy for policy in ranked if policy not in apart), ranked[0])
         for policy in ranked:
             runs, regret = by_policy[policy], regrets[policy]
             mean, half, by_seed = regret.mean, margin(regret), regret.values.mean(axis=1)
@@ -39,6 +41,11 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
             row |= {"best_seed": by_seed.min(), "worst_seed": by_seed.max()}
             rows.append(row | {"is_oracle": policy in oracles})
     return pd.DataFrame(rows)
+
+
+def is_privileged(table: pd.DataFrame) -> pd.Series:
+    """Which rows are of a policy that was told the law."""
+    return table["aids"].astype(str).str.startswith(PRIVILEGED)
 
 
 def at_featured_costs(board: pd.DataFrame) -> pd.DataFrame:

@@ -16,6 +16,8 @@ _POLICIES = {
     "cost-aware": "The paper's: moves the prices by several forecasts of the exposure to come.",
     "lookahead": "Solves for new prices at each request, from a forecast that it keeps updating.",
     "pretrained": "A network that ships with rankgym, trained on generated problems alone.",
+    "informed": "Privileged: it is told how the world reacts, and plays online by that law. It "
+    "shows how much room there is to learn.",
     "oracle": "Knows the whole episode in advance. No policy can expect to do better.",
     **{algo: f"{algo.upper()} from Stable-Baselines3, trained on the task." for algo in ALGORITHMS},
 }
@@ -33,7 +35,8 @@ COLUMNS = {
     "(… to …)": "The 95% interval of that mean on fresh data, over seeds too. There is none for "
     "one episode, or for a table that was stored without the resampled episodes that it needs.",
     "behind the leader": "The extra regret on the same episodes, against the best policy other "
-    "than the oracle. If its interval holds 0, the two cannot be told apart.",
+    "than the oracle and any privileged one. If its interval holds 0, the two cannot be told "
+    "apart.",
     "targets met": "The share of all targets, over groups and periods, that were reached.",
     "action": "What the policy gives: a score for each item, a price for each group, a ranking, "
     "or a lottery over rankings (matrix).",

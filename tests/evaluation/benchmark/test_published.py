@@ -30,7 +30,7 @@ def test_the_readmes_hold_the_tables_that_the_published_runs_give():
 
 def test_the_published_runs_keep_to_the_protocol():
     suites, results = [read_suite(name) for name in SUITES], published_runs()
-    assert sorted(task for suite in suites for task in suite["tasks"]) == sorted(TASKS)
+    assert {task for suite in suites for task in suite["tasks"]} == set(TASKS)
     for result in results:
         run = result["run"]
         assert run["task_id"] == env_id(run["task"].removesuffix(" excerpt"))

@@ -5,7 +5,7 @@ from typing import Any
 
 from rankgym._core.checks import check_choice
 
-SUITES = ("core", "real")
+SUITES = ("core", "real", "reactive")
 
 
 def read_suite(name: str) -> dict[str, Any]:
