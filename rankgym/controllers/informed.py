@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankgym._core.checks import check_number
-from rankgym._core.jit import compiled
+from rankgym._core.jit import compiled, linked
 from rankgym.controllers.adapters import MOST_REMEMBERED
 from rankgym.controllers.decisions import Adapter, Ranked
 from rankgym.controllers.lookahead import Lookahead, plan_request
@@ -29,10 +29,11 @@ from rankgym.envs.episodes import distinct_episodes, draw_episodes
 from rankgym.envs.options import EnvOptions
 from rankgym.situation import Situation, share_done
 from rankgym.solvers.churn import best_worth
+from rankgym.solvers.lists import Candidates
 from rankgym.solvers.objective import ProblemSpec, sorted_sum
 from rankgym.tasks.task import Task
 
-_ROUNDS, _EPISODES, _CELLS = 2, 64, 4_000_000
+_ROUNDS, _EPISODES, _CELLS, _MOST_PLANNED = 2, 64, 4_000_000, 4
 _HASTE, _RELIEF = 3.5, 0.45  # chosen on the dev split of `Fatigue`
 _WEAR_SO_FAR = np.dtype((np.record, [("item", float), ("total", float), ("weight", float)]))
 
@@ -44,6 +45,7 @@ class Informed(Lookahead):
         env: Gives the task to learn from, with its law.
         seed: For sampling the past requests.
         foresight: What the rest of a visit, or the later wear, counts for: 1 is its estimate.
+            Under fatigue it is tuned on dev if left out.
         margin: This and the other settings are those of `lookahead`.
     """
 
@@ -55,7 +57,12 @@ class Informed(Lookahead):
         # The last visits may all be costly, or end early, so it keeps more in hand.
         churn = {"margin": 2.2, "evidence": 3.0} if env.problem.churn else {}
         clicks = {"correction": True} if env.problem.clicks and env.problem.reacts else {}
-        return super().defaults_for(env, clicks | given) | churn | clicks
+        fatigue = {"foresight": None} if env.problem.fatigue else {}
+        return super().defaults_for(env, clicks | given) | churn | clicks | fatigue
+
+    def candidates(self, task: Task) -> list[Params]:
+        """Items that recover quickly are best shown in turns, which leaves little later wear."""
+        return [{"foresight": each} for each in (1.0, 0.6, 0.3, 0.0)]
 
     def make_adapters(self) -> list[Adapter]:
         problem, law = self.problem, (self.params["foresight"], self.learned["recovery"])
@@ -191,14 +198,29 @@ def _rank(
         candidates, stakes = plan_request(spec, forecast, margin, evidence, situation, memory, row)
         ideal = sorted_sum(candidates.relevance, spec.utility_weights, spec.depth)
         ideal = np.sign(ideal) if spec.normalised else ideal
-        # The visit's later requests are taken to be as good as this one.
-        rest = ideal * visit_rest[min(situation.visit_step[row], len(visit_rest) - 1)]
-        worth[row] = best_worth(spec, candidates, stakes.prices, situation.churn[row], ideal, rest)[
-            0
-        ]
+        churn, step = situation.churn[row], min(situation.visit_step[row], len(visit_rest) - 1)
+        rest = _visit_value(spec, candidates, stakes.prices, churn, ideal, visit_rest[step])
+        worth[row] = best_worth(spec, candidates, stakes.prices, churn, ideal, rest)[0]
         divide_loss(stakes.bands, worth[row])
         for j in range(len(stakes.need)):
             stakes.cost[j] /= worth[row]
             stakes.prices[j] /= worth[row]
             stakes.intercepts[j] /= worth[row]
         search(spec, candidates, stakes, rankings[row])
+
+
+@linked
+def _visit_value(
+    spec: ProblemSpec,
+    candidates: Candidates,
+    prices: np.ndarray,
+    churn: float,
+    ideal: float,
+    requests: float,
+) -> float:
+    """V, for so many more `requests` like this one. Past a few, each adds what the last one did."""
+    value, added, planned = 0.0, 0.0, min(int(np.ceil(requests)), _MOST_PLANNED) if churn else 0
+    for _ in range(planned):
+        added = best_worth(spec, candidates, prices, churn, ideal, value)[1] - value
+        value += added
+    return value + (requests - planned) * added

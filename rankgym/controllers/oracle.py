@@ -39,6 +39,14 @@ class Oracle(Hindsight):
         listed = progress(list(enumerate(episodes)), "the oracle", "episode")
         return [optimum(task, options.split, each, index < traced) for index, each in listed]
 
+    def act(self, situation: Situation, memory: np.ndarray, deterministic: bool) -> Lottery:
+        """Under churn it draws a ranking itself: the env would judge a matrix by its mean nDCG."""
+        lottery = self.decide(situation, memory)
+        if deterministic or not self.problem.churn:
+            return lottery
+        drawn = self.rng.choice(len(chances := lottery.probabilities[0]), p=chances)
+        return Lottery(lottery.rankings[:, [drawn]], np.ones((1, 1)), lottery.prices)
+
     def decide(self, situation: Situation, memory: np.ndarray) -> Lottery:
         spec, done = self.problem.spec, self.running_step(situation)
         step = situation.step[0] if self.problem.season else done

@@ -44,7 +44,7 @@ def read_own(data: Any, **answers: Any) -> Dataset:
         sources = _sources(reading.truth)
         if set(sources) != set(parts):
             raise ValueError("truth must have the shape of data: both whole, or both by split")
-        plain = replace(reading, truth=None, session=None, churn=None, temporal=False, split_seed=0)
+        plain = replace(reading, truth=None, is_truth=True, temporal=False, split_seed=0)
         truths = {split: _read(split, source, plain) for split, source in sources.items()}
     return combine(parts, truths, reading)
 
@@ -85,7 +85,8 @@ def _read(split: str, source: Any, reading: Reading) -> Part:
         if others:
             raise ValueError(f"the file for the {split} split holds splits of its own")
     if not is_table(source):
-        refuse_columns(reading, "an array")
+        if not reading.is_truth:
+            refuse_columns(reading, "an array")
         array = _array(source)
         for marker in (marker for marker in reading.markers if isinstance(marker, Real)):
             array[array == marker] = np.nan

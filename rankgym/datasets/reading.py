@@ -31,6 +31,7 @@ class Reading:
     groups: Any = None  # this and the next are read here only if they name a column
     session: Any = None
     churn: Any = None
+    is_truth: bool = False  # A table of truth need not have those two columns.
 
     def __post_init__(self) -> None:
         check_choice("duplicates", self.duplicates, (None, "mean"))

@@ -183,9 +183,10 @@ def with_churn(splits: Mapping[str, Requests], churn: Any) -> dict[str, Requests
             raise ValueError(f"churn must hold numbers, or name a column: {error}") from error
         if values.ndim and len(splits) > 1 and not isinstance(churn, Mapping):
             raise ValueError("the data has splits, so give churn as a dict of train, dev and test")
-        if values.ndim and values.size != len(split):
+        periods = 1 if split.periods is None else len(split.periods) - 1
+        if values.shape not in ((), (len(split),), (periods, len(split) // periods)):
             raise ValueError(
-                f"churn has {values.size:,} numbers, but {split_label(name)} has "
+                f"churn has the shape {values.shape}, but {split_label(name)} has "
                 f"{len(split):,} requests"
             )
         changed[name] = replace(split, churn=np.resize(values, len(split)))

@@ -81,11 +81,15 @@ class EpisodeSampler:
 
 
 def nearby_steps(task: Task, length: int, rng: np.random.Generator) -> np.ndarray:
-    """A resample of a recorded period that keeps its course: each step draws one close to it."""
-    steps, reach = np.arange(length), max(2, length // 50)
-    if task.problem.churn:  # That would tear visits apart. Its departures are drawn anew.
-        return steps
-    drawn = rng.integers(np.maximum(steps - reach, 0), np.minimum(steps + reach + 1, length))
+    """A resample of a recorded period that keeps its course: each step draws one close to it.
+
+    Visits of a fixed length are drawn whole.
+    """
+    size = task.session or 1
+    count = length // size
+    blocks, reach = np.arange(count), max(2, count // 50)
+    drawn = rng.integers(np.maximum(blocks - reach, 0), np.minimum(blocks + reach + 1, count))
+    drawn = np.append(size * drawn[:, None] + np.arange(size), np.arange(count * size, length))
     return np.sort(drawn) if task.problem.calendar else drawn  # The clock never runs backwards.
 
 

@@ -140,7 +140,7 @@ def _actor(policy: Any, env: Any, rng: np.random.Generator) -> Callable[[Any], A
 
     def act(observation: Any) -> np.ndarray:
         problem.read(observation, situation)
-        decision = ask(controller, shown, memory, True)
+        decision = ask(controller, shown, memory, not isinstance(policy, Hindsight))
         if (
             controller.form.name == "prices"
             and (prices := getattr(decision, "prices", None)) is not None
@@ -172,7 +172,7 @@ def _episode(env: gym.Env, act: Callable[[Any], Any], index: int, seed: int) -> 
         rewards=rewards,
         terminations=ends.tolist(),
         truncations=[False] * len(actions),
-        infos={key: [info[key] for info in infos] for key in info},
+        infos={key: [info[key] for info in infos] for key in infos[0]},
     )
 
 

@@ -102,7 +102,8 @@ def describe(policy: Any, options: EnvOptions) -> dict[str, Any]:
         action, steps = options.action, getattr(policy, "num_timesteps", 0)
         used = [aid for aid in _AIDS if getattr(options, aid) != getattr(EnvOptions, aid)]
         aids = [f"{aid}={getattr(options, aid)}" for aid in used]
-    aids = [PRIVILEGED, *aids] if getattr(policy, "privileged", False) else aids
+    if getattr(policy, "privileged", False) and policy.problem.reacts:
+        aids = [PRIVILEGED, *aids]
     if getattr(policy, "plan_gap", 0):
         params = policy.params | {"plan's gap": f"{policy.plan_gap:.2g}"}
     shown = ", ".join(f"{k}={v}" for k, v in params.items()) if isinstance(params, dict) else ""

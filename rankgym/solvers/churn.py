@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rankgym._core.checks import read_only
-from rankgym._core.jit import formula, inlined, kernel_input, only_read, unlocked
+from rankgym._core.jit import formula, kernel_input, linked, only_read, unlocked
 from rankgym.solvers.lists import UNPADDED, Candidates, Lists, request_at
 from rankgym.solvers.objective import ProblemSpec, dot, measure
 from rankgym.solvers.plan import Plan
@@ -154,7 +154,7 @@ def _plan_backwards(
             reach[following[t]] = reach[t] * stays[t]
 
 
-@inlined
+@linked
 def best_worth(
     spec: ProblemSpec,
     candidates: Candidates,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rankgym._core.checks import listing
+from rankgym._core.checks import check_array, listing
 from rankgym.datasets.requests import Dataset, Requests
 from rankgym.tasks.constraints import find_items, known_items, numbers
 from rankgym.tasks.settings import TaskSettings
@@ -63,11 +63,11 @@ def _by_item(dataset: Dataset, given: Any) -> np.ndarray:
     """From one number, one for each item, or a dict by item ("*": the rest, by default 0)."""
     if hasattr(given, "keys"):
         given = dict(given)
-        fatigue = np.full(dataset.n_items, numbers("fatigue", given.pop("*", 0)))
+        fatigue = np.full(dataset.n_items, check_array("fatigue", given.pop("*", 0), ()))
         found = find_items(dataset, list(given))
         if unknown := [item for item, index in zip(given, found, strict=True) if index < 0]:
             raise ValueError(f"unknown item {listing(unknown)} in fatigue; {known_items(dataset)}")
-        fatigue[found] = numbers("fatigue", list(given.values()))
+        fatigue[found] = check_array("fatigue", numbers("fatigue", [*given.values()]), found.shape)
     elif (fatigue := numbers("fatigue", given)).ndim and dataset.has_lists:
         raise ValueError("on candidate lists, give fatigue as one number or as a dict by item")
     elif fatigue.shape not in ((), (dataset.n_items,)):
@@ -84,6 +84,12 @@ def with_law(task: Task, settings: TaskSettings) -> Task:
     _check_solvable(task)
     if task.problem.churn:
         session = 0 if isinstance(settings.session, str | None) else int(settings.session)
+        named = (each.visits for each in task.requests.values() if each.visits is not None)
+        if session == 1 or not (session or any(len(set(each)) < len(each) for each in named)):
+            raise ValueError(
+                "each visit has one request, so no user could leave; give a longer session, or "
+                "if a visit's requests were read as one, name what tells them apart in columns"
+            )
         note = "users leave after worse pages, by a simulated law"
         return replace(task, session=session, notes=(*task.notes, note))
     recovery = _RECOVERY if settings.recovery is None else float(settings.recovery)

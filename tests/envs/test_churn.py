@@ -252,3 +252,34 @@ def test_the_rendering_says_who_left():
     assert not is_red()
     picture.step(-seen[:6])
     assert is_red()
+
+
+@pytest.mark.parametrize("action", ["scores", "matrix"])
+def test_the_oracle_earns_its_plan_where_it_mixes_keeping_a_user_with_giving_up(action):
+    scores = np.tile([-np.inf, 1.0], (6, 1))
+    scores[0, 0] = 0.1
+    given = {"groups": [[0]], "targets": 0.5, "cutoff": 1, "session": 6, "churn": 30}
+    data = dict.fromkeys(("train", "dev", "test"), scores)
+    env = gym.make("RankConstraint-v0", data=data, temporal=True, action=action, **given)
+    env = env.unwrapped.variant(reward="utility")
+    oracle = controllers.make("oracle", env)
+    played = [play(oracle, env, seed, deterministic=False)[1] for seed in range(400)]
+    assert np.mean(played) == pytest.approx(3.05, abs=0.5)
+
+
+def test_a_resampled_period_is_made_of_whole_visits():
+    env = small_env(session=4, churn=1, temporal=True, resample=True, data=splits(steps=42))
+    env.reset(seed=0)
+    rows = env.unwrapped.episode.rows
+    assert (rows[:40].reshape(10, 4) % 4 == np.arange(4)).all()
+    assert list(rows[40:]) == [40, 41]
+    assert len(set(rows)) < 42
+
+
+def test_visits_that_each_user_numbers_anew_stay_apart_and_truth_may_be_a_like_table():
+    log = visits_log()
+    day, visit = log["session_id"].str.split("-", expand=True).T.to_numpy()
+    by_user = log.assign(user_id=visit, session_id=day).drop(columns="request_id")
+    laws = {"session": "session_id", "churn": "impatience"}
+    envs = log_env(log, **laws), log_env(by_user, truth=by_user, **laws)
+    pd.testing.assert_frame_equal(*(rankgym.evaluate(lambda x: -x[:4], env) for env in envs))

@@ -152,7 +152,10 @@ CHURN, FATIGUE = LAWS.values()
         (CHURN | {"churn": -1}, "churn must not be negative"),
         (CHURN | {"churn": np.nan}, "churn must be a number"),
         (CHURN | {"churn": [1, 2]}, "dict of train, dev and test"),
-        (CHURN | {"churn": [1, 2], "data": np.ones((9, 6))}, "2 numbers, but the data has 9"),
+        (CHURN | {"churn": [1, 2], "data": np.ones((9, 6))}, r"shape \(2,\), but the data has 9"),
+        (CHURN | {"churn": np.ones((4, 3)), "data": np.ones((3, 4, 6))}, r"shape \(4, 3\)"),
+        (CHURN | {"session": 1}, "no user could leave"),
+        ({"fatigue": {"*": [1, 2]}}, "fatigue has the shape"),
         (CHURN | {"churn": "c"}, "names a column, but an array has no columns"),
         (CHURN | {"session": 0}, "session.*whole number"),
         ({"churn": 1}, "churn needs session"),
@@ -194,3 +197,12 @@ def test_what_cannot_be_scored_is_refused(given, message):
 def test_a_logs_columns_are_checked(columns, given, message):
     with pytest.raises(ValueError, match=message):
         log_env(random_log().assign(**columns), **given)
+
+
+@pytest.mark.parametrize(
+    ("name", "harder"), [("Churn", {"churn": 2}), ("Fatigue", {"recovery": 1})]
+)
+def test_informed_holds_up_under_a_harsher_law(name, harder):
+    env = gym.make(f"RankConstraint-{name}-v0", split="test", periods=10, test_periods=10, **harder)
+    scores = [play(controllers.make(each, env), env)[1] for each in ("stationary", "informed")]
+    assert scores[1] > scores[0] - 10

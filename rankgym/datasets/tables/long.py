@@ -205,8 +205,8 @@ def request_key(
 ) -> list[Column]:
     """The columns that a request's rows share, where each row is one candidate."""
     ids = roles["context"] + roles["user"]
-    if times and visit and not roles["context"]:
-        return [visit, *times]
+    if visit and not roles["context"]:
+        return [visit, *roles["user"], *times]
     if times and not ids:
         return times
     finest = next((each for each in ids if all(_settles(each, other) for other in ids)), None)

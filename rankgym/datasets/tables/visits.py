@@ -6,9 +6,9 @@ import numpy as np
 
 from rankgym._core.checks import listing
 from rankgym.datasets.reading import Reading, as_list
-from rankgym.datasets.tables.columns import Column, Table, first_rows, read_ids
+from rankgym.datasets.tables.columns import Column, Table, first_rows, joint_codes, read_ids
 from rankgym.datasets.tables.numbers import read_numbers
-from rankgym.datasets.tables.roles import find_column
+from rankgym.datasets.tables.roles import find_column, usual_role
 
 # By the field of `Requests` that each gives.
 VisitColumns = Mapping[str, Column]
@@ -19,11 +19,12 @@ def without_visit_columns(table: Table, reading: Reading) -> tuple[Table, VisitC
     found = {}
     for field, keyword in (("visits", "session"), ("churn", "churn")):
         if isinstance(name := getattr(reading, keyword), str):
-            if (column := find_column(name, table.columns)) is None:
+            if column := find_column(name, table.columns):
+                found[field] = column
+            elif not reading.is_truth:
                 raise ValueError(
                     f"{keyword}={name!r} is not one of its columns: {listing(table.columns)}"
                 )
-            found[field] = column
     named = (name for names in reading.columns.values() for name in as_list(names))
     taken = {*found.values()} - {find_column(name, table.columns) for name in named}
     return table._replace(columns=[each for each in table.columns if each not in taken]), found
@@ -36,7 +37,10 @@ def read_visits(
     by_request = {}
     for field, column in columns.items():
         if field == "visits":
-            values = read_ids(column)[0].astype(np.int64)
+            # A log may number each user's visits from 1. A visitor with no id has not logged in.
+            users = [read_ids(c, True) for c in table.columns if usual_role(c.name) == "user"]
+            known = [codes for codes, names in users if "" not in names]
+            values = joint_codes([read_ids(column)[0], *known]).astype(np.int64)
         else:
             values = read_numbers([column], reading.dialect.get("decimal"), table.sep)[:, 0]
             for row in np.flatnonzero(~(values >= 0)):

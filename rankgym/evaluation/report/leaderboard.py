@@ -167,9 +167,10 @@ def score_of(rows: pd.DataFrame, units: pd.Series) -> dict[str, float]:
 
 def _task_sets(tasks: list[str]) -> dict[str, list[str]]:
     """Each suite's share of the `tasks`; or all of them, if that does not give two together."""
-    sets = {}
+    sets: dict[str, list[str]] = {}
     for name in SUITES:
         whole = read_suite(name)["tasks"]
-        if len(part := [task for task in whole if task in tasks]) > 1:
+        part = [task for task in whole if task in tasks]
+        if len(part) > 1 and not any(set(part) <= set(other) for other in sets.values()):
             sets[name if part == whole else f"{name}, {len(part)} of {len(whole)}"] = part
     return sets or ({f"{len(tasks)} tasks": tasks} if len(tasks) > 1 else {})
