@@ -1,9 +1,10 @@
 """Trained models as policies, and their folders on disk."""
 
+import io
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,9 @@ from rankgym._core.checks import check_array, check_choice
 from rankgym._core.files import write_bytes
 from rankgym._core.jit import kernel_input, record
 from rankgym.agents.models import model_file, read_model
+from rankgym.agents.policy import network_of
 from rankgym.controllers.adapters import ADAPTER_SETTINGS
-from rankgym.controllers.base import Controller
+from rankgym.controllers.base import Controller, Params
 from rankgym.controllers.decisions import Decision, Prices
 from rankgym.controllers.files import (
     NAMES,
@@ -23,8 +25,10 @@ from rankgym.controllers.files import (
     read_controller,
     write_controller,
 )
+from rankgym.controllers.model_free import ModelFree
 from rankgym.controllers.network import ACTIVATIONS, Layers, NetworkController, Normalisation
 from rankgym.envs.aids import PriceScale, decode_prices, with_pace
+from rankgym.envs.correction import OPTIMISM, PRIOR
 from rankgym.envs.options import EnvOptions
 from rankgym.problem import Problem
 from rankgym.situation import Situation
@@ -34,9 +38,10 @@ SETTINGS, MODEL, CURVE = AGENT_FILES = "agent.npz", "model.zip", "curve.csv"
 
 
 class Trained(Controller):
-    """A controller with an SB3 `model`, whose `params` also record how that was trained."""
+    """A controller whose `params` also record how it was trained."""
 
-    model: Any = None
+    model: Any = None  # SB3's, if that trained it
+    evolved: ClassVar[str] = ""  # the entry of `learned` that evolution strategies move
     curve = pd.DataFrame(columns=["steps", "objective", "regret"])  # on dev, at each checkpoint
 
     @property
@@ -47,9 +52,26 @@ class Trained(Controller):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the agent into the folder `path`, for `rankgym.load_agent`."""
         folder = Path(path)
-        write_bytes(folder / MODEL, model_file(self.model, self.params["algo"]))
+        if (content := self._model_file()) is not None:
+            write_bytes(folder / MODEL, content)
         write_bytes(folder / CURVE, self.curve.to_csv(index=False).encode())
         write_controller(folder / SETTINGS, Controller.stored(self))
+        if content is None:
+            (folder / MODEL).unlink(missing_ok=True)  # That of the agent that this one replaces.
+
+    def weights(self) -> dict[str, Any]:
+        """All that training changes, as tensors."""
+        model = self.model.policy.state_dict() if self.model else {}
+        return {"model": model, "evolved": torch.tensor(self.learned[self.evolved])}
+
+    def set_weights(self, weights: dict[str, Any]) -> None:
+        """Take up what `weights` gave."""
+        if self.model:
+            self.model.policy.load_state_dict(weights["model"])
+        self.learned = self.learned | {self.evolved: weights["evolved"].numpy()}
+
+    def _model_file(self) -> bytes | None:
+        return model_file(self.model, self.params["algo"])
 
 
 def holds_agent(folder: Path) -> bool:
@@ -63,6 +85,13 @@ class Agent(Trained, NetworkController):
     than it was trained on, after learning their features' curves from that task's train split.
     Its setting `action` says what the model answers: "prices" for constraints, "scores" for items.
     """
+
+    evolved = "finish"
+
+    def defaults_for(self, env: Any, given: Params) -> Params:
+        """It gets no help that an env does not offer: only the correction, as that has it."""
+        correction = {"correction": True, "prior": PRIOR, "optimism": OPTIMISM}
+        return self.defaults | (correction if env.problem.clicks else {})
 
     def answer(self, features: np.ndarray) -> np.ndarray:
         if self.model is None:
@@ -115,8 +144,30 @@ def layers_of(model: Any) -> Layers:
     return layers
 
 
+class ModelFreeAgent(Trained, ModelFree):
+    """The model-free network, as `rankgym.train` gives it with `algo="es"` or `plain=True`."""
+
+    evolved = "weights"
+
+    def changed(self, **attributes: Any) -> Self:
+        """A copy with other `attributes`, and with the weights that its model has by now."""
+        if self.model:
+            self.learned = {"weights": network_of(self.model).weights.detach().cpu().numpy().copy()}
+        return super().changed(**attributes)
+
+    def stored(self) -> Stored:
+        """For a live ranker's file, which needs no torch."""
+        return Stored(names_of(ModelFree), self.problem, {}, self.learned, {})
+
+    def _model_file(self) -> bytes | None:
+        """For SB3's own `load`. `load_agent` needs only the weights in `learned`."""
+        if self.model:
+            self.model.save(file := io.BytesIO())
+        return file.getvalue() if self.model else None
+
+
 class FlatAgent(Trained):
-    """Makes the observation that its model was trained on, and turns its answer into a ranking.
+    """An agent of format 1, or a plain one of format 2, whose model reads the flat observation.
 
     `learned` holds that observation's normalisation, and the scale of the actions.
     """
@@ -160,7 +211,7 @@ class FlatAgent(Trained):
             self.learned[name] = check_array(name, self.learned[name], self.problem.targets.shape)
 
 
-NAMES.update({Agent: "agent", FlatAgent: "plain-agent"})
+NAMES.update({Agent: "agent", ModelFreeAgent: "model-free-agent", FlatAgent: "plain-agent"})
 
 
 def load_agent(path: str | os.PathLike[str]) -> Trained:
@@ -173,10 +224,12 @@ def load_agent(path: str | os.PathLike[str]) -> Trained:
     if not holds_agent(folder):
         raise FileNotFoundError(f"{path} holds no agent: there is no {SETTINGS} in it")
     stored = read_controller(folder / SETTINGS)
-    shared = stored.names == names_of(Agent)
+    classes = {names_of(cls): cls for cls in (Agent, ModelFreeAgent, FlatAgent)}
     try:
-        agent, algo = (Agent if shared else FlatAgent)(stored), stored.params["algo"]
+        agent, algo = classes[stored.names](stored), stored.params["algo"]
     except (ValueError, LookupError, TypeError) as error:
         raise ValueError(f"{folder / SETTINGS} is damaged: {error}") from error
-    agent.model, agent.curve = read_model(folder / MODEL, algo), pd.read_csv(folder / CURVE)
+    if not isinstance(agent, ModelFreeAgent):
+        agent.model = read_model(folder / MODEL, algo)
+    agent.curve = pd.read_csv(folder / CURVE)
     return agent

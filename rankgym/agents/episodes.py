@@ -27,7 +27,6 @@ from rankgym.tasks.task import Task
 
 _WORK, _FEWEST_EPISODES, _MOST_EPISODES = 1e8, 6, 384
 _FEW_PERIODS, _LONGEST, _SHORTENED = 8, 600, 400
-_HIGHEST_COST = 20  # In units above the price. At the full cost, one miss would drown all else.
 _REWARD_SCALE = 0.1  # Keeps an episode's return within reach of a new value function.
 _ROTATED = 0.3  # the share of drifting periods that also begin at another time
 _DRIFTS = 0, 0, 0.1, 0.25, 0.5  # in standard deviations of the scores
@@ -37,14 +36,16 @@ class TrainingEpisodes:
     """Plays episodes of the train split, each solved in hindsight once and then played many times.
 
     Args:
-        task: In a season, each period is played on its own.
+        task: In a season, each period is played on its own. Churn and fatigue are left out.
         player: Gives the features, and turns actions into rankings. Its network is not used.
         num_envs: About how many constraints, or items, to play at once.
         seed: For the episodes.
         episodes: How many to solve. By default as many as take a few seconds.
-        drift: Whether to let the groups' relevance drift. By default only where too few periods
-            show how periods differ.
+        drift: As for `training_task`.
     """
+
+    # In units above the price. At the full cost one miss would drown all else; the finish pays it.
+    highest_cost = 20.0
 
     def __init__(
         self,
@@ -57,12 +58,11 @@ class TrainingEpisodes:
     ) -> None:
         if task.problem.season:
             task = replace(task, problem=replace(task.problem, season=0))
-        task = _shortened(task.without_reactions)
-        self.rng, episodes = np.random.default_rng(seed), episodes or _affordable_episodes(task)
-        if drift is None:
-            drift = task.temporal and task.periods("train") < _FEW_PERIODS
-        if drift and not task.problem.calendar:
-            task = _with_drift(task, episodes, self.rng)
+        self.rng, episodes = (
+            np.random.default_rng(seed),
+            episodes or _affordable_episodes(_shortened(task)),
+        )
+        task = training_task(task.without_reactions, episodes, self.rng, drift)
         self.task, self.seed = task, seed
         self.player, problem = player.changed(problem=task.problem), task.problem
         curves, self.by_item = player.pacer.curves, player.pacer.by_item
@@ -117,7 +117,7 @@ class TrainingEpisodes:
 
     def _capped_cost(self) -> np.ndarray:
         world = self.dynamics.world
-        highest = world.reward_prices[:, 0] + _HIGHEST_COST * self.player.pacer.curves.units
+        highest = world.reward_prices[:, 0] + self.highest_cost * self.player.pacer.curves.units
         return np.minimum(world.accounts.cost, highest)
 
     def _cost_of_catching_up(self, cost: np.ndarray) -> np.ndarray:
@@ -203,10 +203,24 @@ def _add_closing_losses(world: World, cost: np.ndarray, losses: np.ndarray) -> N
             losses[env, j] += charge - taken_back(world, env, j)
 
 
+def training_task(
+    task: Task, periods: int, rng: np.random.Generator, drift: bool | None = None
+) -> Task:
+    """The task with shorter episodes, and with so many `periods` that `drift` as its train split.
+
+    By default they drift only where too few periods show how periods differ.
+    """
+    problem, task = task.problem, _shortened(task)
+    if drift is None:
+        drift = task.temporal and task.periods("train") < _FEW_PERIODS
+    can_drift = not (problem.calendar or problem.season or problem.reacts)
+    return _with_drift(task, periods, rng) if drift and can_drift else task
+
+
 def _shortened(task: Task) -> Task:
     """Long periods give few endings to learn from, and the features hold at any length."""
     problem, train = task.problem, task.requests["train"]
-    if problem.calendar or problem.horizon <= _LONGEST:
+    if problem.calendar or problem.reacts or problem.horizon <= _LONGEST:
         return task
     if task.temporal:
         steps = np.arange(_SHORTENED) * problem.horizon // _SHORTENED

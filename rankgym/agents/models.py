@@ -24,7 +24,7 @@ import torch
 from gymnasium.spaces import Box
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from rankgym.recipes import ALGORITHMS
+from rankgym.recipes import SB3_ALGORITHMS
 
 _PICKLE, _CLASS = ":serialized:", re.compile(r"<class '([^']+)'>")
 _NOT_RESTORED = {"policy", "env", "seed", "device", "tensorboard_log", "policy_kwargs"}
@@ -72,7 +72,7 @@ def read_model(file: Path | BinaryIO, algo: str) -> BaseAlgorithm:
 
 def _algorithm(algo: str, weights: dict[str, Any]) -> Any:
     """SB3's class of this name; for any other algorithm, the one that has such a policy."""
-    if algo in (*ALGORITHMS, "ddpg"):
+    if algo in (*SB3_ALGORITHMS, "ddpg"):
         return getattr(sb3, algo.upper())
     parts = {name.partition(".")[0] for name in weights}
     return sb3.TD3 if "actor_target" in parts else sb3.SAC if "actor" in parts else sb3.PPO

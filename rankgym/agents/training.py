@@ -2,43 +2,51 @@
 
 import copy
 import inspect
-import io
 import json
 import os
-import pickle
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import stable_baselines3 as sb3
 import torch
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecNormalize
 from tqdm import tqdm
 
 from rankgym import __version__
-from rankgym._core.checks import check_count, check_known
-from rankgym._core.files import ADVICE, Outputs, sole_use, write_bytes
-from rankgym.agents.agent import AGENT_FILES, Agent, FlatAgent, Trained, holds_agent
+from rankgym._core.checks import check_count, check_known, check_number
+from rankgym._core.files import ADVICE, Outputs, sole_use
+from rankgym.agents.agent import AGENT_FILES, Agent, ModelFreeAgent, Trained, holds_agent
+from rankgym.agents.checkpoints import PROGRESS, Checkpoints, read_progress
+from rankgym.agents.episodes import training_task
+from rankgym.agents.evolution import Evolution, Strategy
 from rankgym.agents.models import model_file
+from rankgym.agents.policy import PLAIN_POLICIES, RankingNetwork
+from rankgym.agents.stages import (
+    as_callback,
+    evolve,
+    finishing_population,
+    finishing_scales,
+    learn,
+    model_free_population,
+    model_free_scales,
+)
 from rankgym.agents.vec_env import SharedVecEnv
-from rankgym.controllers.files import Stored, names_of
+from rankgym.controllers.network import NetworkController
 from rankgym.envs.sb3 import RankingVecEnv
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.envs.vector import unwrap
-from rankgym.evaluation.scoring import dev_scores
+from rankgym.envs.vector import RankingConstraintVectorEnv, unwrap
 from rankgym.recipes import Recipe
 from rankgym.tasks.build import build_task
 from rankgym.tasks.settings import anchor_paths, expand
 from rankgym.tasks.task import Task
 
-PROGRESS = "unfinished.pt"
-_CHECKPOINTS = 12
+_FINISHING_PERIODS, _FEWEST_EPISODES = 256, 160
 
 
 def train(
@@ -53,50 +61,106 @@ def train(
     plain: bool = False,
     hyperparameters: dict[str, Any] | None = None,
     show_progress: bool = True,
+    callback: Any = None,
+    device: str = "cpu",
     **keywords: Any,
 ) -> Trained:
     """Train an agent on the train split, and return its best checkpoint on dev.
 
     Args:
         task: A task's name or file, or an env.
-        algo: "ppo", "a2c", "sac" or "td3".
+        algo: "ppo", "a2c", "sac" or "td3"; or "es" for evolution strategies, which are model-free.
         seed: For the network and the episodes.
-        out: A folder to save it in. After a kill, the same call carries on from there.
+        out: A folder to save it in, with its TensorBoard log. After a kill, the same call carries
+            on from there.
         force: Replace an agent in that folder, or any other file. It still carries on.
-        steps: Env steps in all. By default fewer where each holds many constraints.
+        steps: Env steps in all. By default at most 4 million, and fewer on a large task.
         action: "prices", the default; or "scores", for a network that gives the ranking itself.
-        plain: Train on the raw env, with no learning aids.
-        hyperparameters: For the SB3 class, in place of the recipe's.
+        plain: Train the model-free network, on the env's own observations and reward.
+        hyperparameters: For the SB3 class, in place of the recipe's. For "es": `noise`,
+            `learning_rate`, `clip` and `pairs`.
         show_progress: Whether to show a bar.
+        callback: As for SB3's `learn`. Under "es" it is called after each generation. If it stops
+            the training, the best checkpoint so far is kept.
+        device: For SB3's model. Evolution strategies run on the CPU.
         **keywords: `gym.make`'s keywords that define a task.
     """
     recipe = Recipe(algo, action, steps, plain, hyperparameters or {})
     check_count("seed", seed, least=0)
     _check_hyperparameters(recipe)
+    callback = as_callback(callback)
+    _check_device(device)
     with _claimed(Path(out), force) if out is not None else nullcontext(), one_thread():
         task, source = _task_and_source(task, keywords)
-        file = None if out is None else Path(out, PROGRESS)
         identity = re.sub(" at 0x[0-9a-f]+", "", repr((task.digest, recipe, seed, __version__)))
-        saved = read_progress(file, identity, force) if file else None
+        saved = None if out is None else read_progress(Path(out, PROGRESS), identity, force)
         # Sub-env i is seeded seed + i, so neighbouring seeds would share most of their episodes.
         own_seed = int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1)
-        agent, members = (_plain_agent if plain else _shared_agent)(task, recipe, own_seed)
+        make = _model_free_agent if recipe.is_model_free else _shared_agent
+        agent, members = make(task, recipe, own_seed, device)
         agent.params |= {"seed": seed, "task": _as_json(source)}
-        total, dev = recipe.total_steps(members), RankingConstraintEnv(task=task, split="dev")
-        with tqdm(
-            total=total, desc=algo, unit="step", unit_scale=True, disable=not show_progress
-        ) as bar:
-            keeper = KeepBest(agent, dev, total, members, bar)
-            if file:
-                keeper.save_to(file, identity, saved)
-            left = max(total * members - agent.model.num_timesteps, 1)
-            agent.model.learn(left, keeper, reset_num_timesteps=False)
-        if task.problem.season and isinstance(agent, Agent):
-            agent = agent.refitted(dev)  # How hard to try now depends on what it has learned.
-        if file:
-            agent.save(file.parent)
-            file.unlink()
+        first, second = _budget(task, recipe, members)
+        dev, shown = RankingConstraintEnv(task=task, split="dev"), {"disable": not show_progress}
+        bar = tqdm(total=first + second, desc=algo, unit="step", unit_scale=True, **shown)
+        with bar, closing(Checkpoints(agent, dev, first + second, bar)) as checkpoints:
+            if out is not None:
+                checkpoints.save_to(Path(out), identity, saved)
+            if not saved:
+                checkpoints.take({})
+            if (not first or learn(checkpoints, first, members, callback)) and second:
+                listener = callback if algo == "es" else as_callback(None)
+                _evolve(checkpoints, task, recipe, range(first, first + second), own_seed, listener)
+            checkpoints.go_back_to_best()
+        agent = agent.changed()
+        if out is not None:
+            agent.save(out)
+            Path(out, PROGRESS).unlink()
     return agent
+
+
+def _budget(task: Task, recipe: Recipe, members: int) -> tuple[int, int]:
+    """The recipe's, but with no finish that would be too short for a few generations."""
+    first, second = recipe.budget(task.problem, members)
+    episode = task.problem.horizon * (task.problem.season or 1)
+    too_short = recipe.steps and recipe.algo != "es" and second < _FEWEST_EPISODES * episode
+    return (first + second, 0) if too_short else (first, second)
+
+
+def _evolve(
+    checkpoints: Checkpoints, task: Task, recipe: Recipe, steps: range, seed: int, callback: Any
+) -> None:
+    agent: Any = checkpoints.agent
+    strategy = Strategy(**recipe.hyperparameters) if recipe.algo == "es" else Strategy()
+    if recipe.algo != "es":
+        task = training_task(task, _FINISHING_PERIODS, np.random.default_rng(seed))
+    count = 2 * strategy.pairs_for(len(steps), task.problem.horizon * (task.problem.season or 1))
+    if recipe.algo == "es":
+        envs = RankingConstraintVectorEnv(count, task=task, observation="dict")
+        population, scales = model_free_population(envs), model_free_scales()
+    else:
+        agent.set_weights((checkpoints.state["stage"].get("agent")) or agent.weights())
+        envs = RankingConstraintVectorEnv(count, task=task, action="ranking")
+        population, scales = (
+            finishing_population(_without_torch(agent), task),
+            finishing_scales(agent),
+        )
+    evolution = Evolution(agent.learned[agent.evolved][0], scales, strategy, seed)
+    evolve(checkpoints, evolution, population, envs, steps, callback)
+
+
+def _without_torch(agent: Agent) -> NetworkController:
+    """The same policy, several times quicker, if its network is plain layers."""
+    try:
+        return NetworkController(agent.stored())
+    except ValueError:
+        return agent
+
+
+def _check_device(device: str) -> None:
+    try:
+        torch.empty(1, device="cpu" if device == "auto" else device)
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise ValueError(f"the device {device!r} cannot be used: {error}") from error
 
 
 @contextmanager
@@ -119,6 +183,11 @@ def _task_and_source(task: Any, keywords: dict[str, Any]) -> tuple[Task, dict[st
 
 
 def _check_hyperparameters(recipe: Recipe) -> None:
+    if recipe.algo == "es":
+        check_known("hyperparameter of es:", recipe.hyperparameters, vars(Strategy()))
+        for name, value in recipe.hyperparameters.items():
+            (check_count if name == "pairs" else check_number)(name, value)
+        return
     parameters = inspect.signature(getattr(sb3, recipe.algo.upper())).parameters
     settable = set(parameters) - {"policy", "env", "seed", "device"}
     check_known(f"hyperparameter of {recipe.algo}:", recipe.hyperparameters, settable)
@@ -127,37 +196,37 @@ def _check_hyperparameters(recipe: Recipe) -> None:
             raise ValueError(f"the hyperparameter {name} cannot be the text {value!r}")
 
 
-def _shared_agent(task: Task, recipe: Recipe, seed: int) -> tuple[Trained, int]:
+def _shared_agent(task: Task, recipe: Recipe, seed: int, device: str) -> tuple[Trained, int]:
     envs = SharedVecEnv(task, recipe.action_form, recipe.num_envs, seed)
-    return envs.as_agent(new_model(envs, recipe, seed)), envs.members
+    return envs.as_agent(new_model(envs, recipe, seed, device)), envs.members
 
 
-def _plain_agent(task: Task, recipe: Recipe, seed: int) -> tuple[Trained, int]:
-    problem, options = task.problem, {"action": recipe.action_form}
-    params: dict[str, Any] = {"algo": recipe.algo, "options": options, "aids": []}
-    params |= {"has_unavailable": problem.has_unavailable}
-    unscaled = {"mean": 0.0, "spread": 1.0, "clip": np.inf}
-    learned = unscaled | {"centre": problem.cost / 2, "ceiling": problem.cost}
-    agent = FlatAgent(Stored(names_of(FlatAgent), problem, params, learned, {}))
-    agent.model = new_model(RankingVecEnv(task, recipe.num_envs, **options), recipe, seed)
+def _model_free_agent(task: Task, recipe: Recipe, seed: int, device: str) -> tuple[Trained, int]:
+    agent = ModelFreeAgent(RankingConstraintEnv(task=task), seed)
+    agent.params = {"algo": recipe.algo, "options": {"action": "scores"}, "aids": []}
+    if recipe.algo != "es":
+        envs = RankingVecEnv(task, recipe.num_envs, observation="tokens")
+        agent.model = new_model(VecNormalize(envs, norm_obs=False), recipe, seed, device)
     return agent, 1
 
 
-def new_model(envs: Any, recipe: Recipe, seed: int) -> Any:
+def new_model(envs: Any, recipe: Recipe, seed: int, device: str = "cpu") -> Any:
     """An untrained SB3 model with the `recipe`'s settings."""
-    settings = copy.deepcopy(recipe.model_settings)
+    settings, policy = copy.deepcopy(recipe.model_settings), PLAIN_POLICIES[recipe.algo]
     if not callable(rate := settings["learning_rate"]):
         settings["learning_rate"] = LinearSchedule(rate, rate / 30, 1.0)
+    own: Any = {"features_extractor_class": RankingNetwork}
     if not recipe.plain:
-        settings["policy_kwargs"] = {"activation_fn": torch.nn.ReLU} | settings["policy_kwargs"]
+        policy, own = "MlpPolicy", {"activation_fn": torch.nn.ReLU}
+    settings["policy_kwargs"] = own | settings.get("policy_kwargs", {})
     if recipe.algo == "td3":
-        shape = envs.action_space.shape
-        settings.setdefault("action_noise", NormalActionNoise(np.zeros(shape), np.full(shape, 0.1)))
-    model = getattr(sb3, recipe.algo.upper())(
-        "MlpPolicy", envs, seed=seed, device="cpu", **settings
-    )
-    if "policy_kwargs" in recipe.hyperparameters:  # Find out now if it could not be loaded again.
-        model_file(model, recipe.algo)
+        shape, size = envs.action_space.shape, 0.025 if recipe.plain else 0.1
+        settings.setdefault(
+            "action_noise", NormalActionNoise(np.zeros(shape), np.full(shape, size))
+        )
+    model = getattr(sb3, recipe.algo.upper())(policy, envs, seed=seed, device=device, **settings)
+    if "policy_kwargs" in recipe.hyperparameters and not recipe.plain:
+        model_file(model, recipe.algo)  # Find out now if it could not be loaded again.
     return model
 
 
@@ -178,74 +247,3 @@ def _as_json(keywords: dict[str, Any] | None) -> dict[str, Any] | None:
         return json.loads(json.dumps(keywords))
     except TypeError:
         return None
-
-
-class KeepBest(BaseCallback):
-    """Stops at the budget of env `steps`, each of which is `members` of SB3's."""
-
-    def __init__(
-        self, agent: Trained, dev: RankingConstraintEnv, steps: int, members: int, bar: tqdm
-    ) -> None:
-        super().__init__()
-        self.agent, self.dev, self.steps, self.members, self.bar = agent, dev, steps, members, bar
-        self.curve: list[dict[str, float]] = []
-        self.best: dict[str, Any] = {}
-        self.file: Path | None = None
-        self.identity = ""
-
-    def save_to(self, file: Path, identity: str, saved: dict[str, Any] | None) -> None:
-        """Write each checkpoint to `file`, carrying on from what was `saved` there."""
-        self.file, self.identity = file, identity
-        if saved:
-            model, self.curve, self.best = self.agent.model, saved["curve"], saved["best"]
-            model.set_parameters(saved["parameters"])
-            model.num_timesteps = saved["samples"]
-            self.bar.update(model.num_timesteps // self.members)
-
-    def _on_step(self) -> bool:
-        done, stride = self.num_timesteps // self.members, self.model.n_envs // self.members
-        self.bar.update(stride)
-        last = done + stride > self.steps
-        if last or done >= len(self.curve) * self.steps / _CHECKPOINTS:
-            self._checkpoint(done)
-        return not last
-
-    def _checkpoint(self, done: int) -> None:
-        scores = dev_scores(self.agent, self.dev)
-        if all(scores["objective"] > point["objective"] for point in self.curve):
-            self.best = {"weights": copy.deepcopy(self.model.policy.state_dict()), "steps": done}
-            self.bar.set_postfix_str(f"best dev regret {scores['regret']:.3g}")
-        self.curve.append({"steps": done, **{name: float(each) for name, each in scores.items()}})
-        if self.file:
-            state: dict[str, Any] = {
-                "identity": self.identity,
-                "curve": self.curve,
-                "best": self.best,
-            }
-            state |= {"parameters": self.model.get_parameters(), "samples": self.num_timesteps}
-            torch.save(state, content := io.BytesIO())  # On a file it hides a full disk's error.
-            write_bytes(self.file, content.getvalue())
-
-    def _on_training_end(self) -> None:
-        self.model.policy.load_state_dict(self.best["weights"])
-        done = self.num_timesteps // self.members
-        self.agent.params |= {"steps": done, "best_at": self.best["steps"]}
-        self.agent.curve = pd.DataFrame(self.curve)
-
-
-def read_progress(file: Path, identity: str, force: bool) -> dict[str, Any] | None:
-    """What an unfinished run of this very training left in `file`. `force` ignores any other's."""
-    if not file.exists():
-        return None
-    try:
-        saved = torch.load(file, "cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError):
-        saved = None
-    if not isinstance(saved, dict) or saved.get("identity") != identity:
-        if force:
-            return None
-        raise FileExistsError(
-            f"{file} is from another training, with other data, settings or seed; run that one "
-            "again to finish it, choose another folder, or pass --force to replace it"
-        )
-    return saved

@@ -230,4 +230,6 @@ def _is_idle_controller(path: Path) -> bool:
         return False
     if stored and stored.extras.get("step"):
         raise FileExistsError(f"{path} holds a live ranker's period in progress; {ADVICE}")
-    return stored is not None and not {"agent", "plain-agent"} & set(stored.names)
+    return stored is not None and not {"agent", "plain-agent", "model-free-agent"} & set(
+        stored.names
+    )

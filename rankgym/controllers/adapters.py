@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankgym._core.checks import check_choice, check_number
-from rankgym._core.jit import compiled
 from rankgym.controllers.decisions import Adapter
+from rankgym.envs.correction import ClickCorrection, click_correction, note_clicks
 from rankgym.problem import Problem
 from rankgym.situation import Situation
 from rankgym.solvers.objective import ProblemSpec
@@ -16,26 +16,6 @@ from rankgym.tasks.task import Task
 Params = dict[str, Any]
 
 ADAPTER_SETTINGS = ("correction", "prior", "optimism", "cost", "spare")
-MOST_REMEMBERED = 4096  # items
-_ITEM, _CLICKS, _EXPECTED = range(3)
-
-
-class ClickCorrection(NamedTuple):
-    """Multiplies each item's estimate by `(prior + clicks) / (prior + expected clicks)`.
-
-    An item's expected clicks are its estimate times the exposure weight of each position that it
-    has had. The factor is raised by `optimism` times its standard deviation, so as to explore.
-    """
-
-    prior: float
-    optimism: float
-    capacity: int  # An item takes the place of any other that has the same index modulo this.
-
-    def first_memory(self) -> np.ndarray:
-        return np.zeros(3 * self.capacity)
-
-    def adapt(self, spec: ProblemSpec, situation: Situation, memory: np.ndarray) -> None:
-        _correct(self.prior, self.optimism, situation, memory)
 
 
 def note_feedback(
@@ -45,35 +25,7 @@ def note_feedback(
     for adapter, place in zip(controller.adapters, controller.memory_places[1:], strict=True):
         if isinstance(adapter, ClickCorrection):
             for entry in zip(items.tolist(), clicks.tolist(), expected.tolist(), strict=True):
-                _note(memory[0, place], *entry)
-
-
-@compiled
-def _note(table: np.ndarray, item: int, clicks: float, expected: float) -> None:
-    """Add to one item's entry in a correction's memory."""
-    entry = 3 * (item % (len(table) // 3))
-    if table[entry + _ITEM] != item:
-        table[entry + _ITEM], table[entry + _CLICKS], table[entry + _EXPECTED] = item, 0.0, 0.0
-    table[entry + _CLICKS] += clicks
-    table[entry + _EXPECTED] += expected
-
-
-@compiled
-def _correct(prior: float, optimism: float, situation: Situation, memory: np.ndarray) -> None:
-    relevance, views, clicks = situation.relevance, situation.views, situation.clicks
-    for row in range(len(memory)):
-        table, listing = memory[row], min(row, len(situation.items) - 1)
-        for slot in range(views.shape[1]):
-            if views[row, slot] > 0:
-                expected = views[row, slot] * max(situation.last_relevance[row, slot], 0.0)
-                _note(table, situation.last_items[listing, slot], clicks[row, slot], expected)
-        for slot in range(relevance.shape[1]):
-            item, seen, expected = situation.items[listing, slot], prior, prior
-            entry = 3 * (item % (len(table) // 3))
-            if table[entry + _ITEM] == item:
-                seen, expected = prior + table[entry + _CLICKS], prior + table[entry + _EXPECTED]
-            if relevance[row, slot] > 0:
-                relevance[row, slot] *= (seen + optimism * np.sqrt(seen)) / expected
+                note_clicks(memory[0, place], *entry)
 
 
 class SeasonGoals(NamedTuple):
@@ -130,10 +82,7 @@ def adapter_candidates(task: Task, params: Params) -> list[list[Params]]:
 def make_adapters(problem: Problem, params: Params) -> list[Adapter]:
     adapters: list[Adapter] = []
     if problem.clicks and params.get("correction"):
-        capacity = MOST_REMEMBERED if problem.listed else 2 * problem.n_items
-        adapters.append(
-            ClickCorrection(float(params["prior"]), float(params["optimism"]), capacity)
-        )
+        adapters.append(click_correction(problem, params["prior"], params["optimism"]))
     if problem.season and "spare" in params:
         adapters.append(SeasonGoals(params["cost"], params["spare"], problem.season))
     return adapters

@@ -291,7 +291,8 @@ class TunedSideBySide(Controller):
 def _form_of(env: Any) -> ActionForm:
     if env.options != env.options.for_controllers():
         raise ValueError(
-            "controllers need an env without residual=True, pacing='only' or observation='features'"
+            "controllers need an env without residual, correction, pacing='only', or an "
+            "observation of features or tokens"
         )
     return ActionForm(env.options.action, env.aids.price_scale)
 

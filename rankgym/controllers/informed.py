@@ -15,7 +15,6 @@ import numpy as np
 
 from rankgym._core.checks import check_number
 from rankgym._core.jit import compiled, linked
-from rankgym.controllers.adapters import MOST_REMEMBERED
 from rankgym.controllers.decisions import Adapter, Ranked
 from rankgym.controllers.lookahead import Lookahead, plan_request
 from rankgym.controllers.lookahead.forecast import PRICES, Forecast
@@ -27,6 +26,7 @@ from rankgym.controllers.tuning import Params, uses_settings
 from rankgym.envs.aids import Aids
 from rankgym.envs.episodes import distinct_episodes, draw_episodes
 from rankgym.envs.options import EnvOptions
+from rankgym.envs.tokens import MOST_REMEMBERED
 from rankgym.situation import Situation, share_done
 from rankgym.solvers.churn import best_worth
 from rankgym.solvers.lists import Candidates

@@ -1,5 +1,6 @@
 """A small network that is shared by all constraints, or by all items, as a controller."""
 
+import math
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,11 +9,14 @@ import numpy as np
 from rankgym._core.checks import check_array, check_choice
 from rankgym.controllers.adapters import ADAPTER_SETTINGS
 from rankgym.controllers.base import Controller, Params, difference
-from rankgym.controllers.decisions import Decision, Prices, Ranked
+from rankgym.controllers.decisions import Adapter, Decision, Prices, Ranked
 from rankgym.controllers.files import NAMES
+from rankgym.controllers.finish import Finish, Steering, finish_shapes, first_finish, is_steered
+from rankgym.controllers.ranking_network import by_part
 from rankgym.controllers.tuning import fit, uses_settings
 from rankgym.envs.features import Curves, Pacer, View, checked_curves, learn_curves
 from rankgym.envs.options import EnvOptions
+from rankgym.envs.tokens import Tokenizer
 from rankgym.situation import Situation
 from rankgym.solvers.sorting import sort_rows
 from rankgym.tasks.task import Task
@@ -22,6 +26,7 @@ ACTIVATIONS: dict[str, Any] = {
     "ReLU": lambda values: np.maximum(values, 0),
     "Identity": lambda values: values,
 }
+_HIGHEST_IN_A_SEASON = 10  # units above the clearing price
 # Each layer is its weights (inputs, outputs), its biases, and the name of its activation.
 Layers = list[tuple[np.ndarray, np.ndarray, str]]
 # Each feature's mean and spread, and the largest size that it may then have.
@@ -31,8 +36,8 @@ Normalisation = tuple[np.ndarray, np.ndarray, float]
 class NetworkController(Controller):
     """Learns only its features' curves from a task, so that the same network plays any.
 
-    The network is `learned["layers"]`. With none, every action is 0. Under clicks, the estimate
-    is corrected by default.
+    The network is `learned["layers"]`. With none, every action is 0. `learned["finish"]` is what
+    evolution strategies have added. Under clicks, the estimate is corrected by default.
 
     Args:
         action: "prices": an action for each constraint, and the best ranking at those prices.
@@ -50,11 +55,25 @@ class NetworkController(Controller):
 
     @uses_settings()
     def learn(self, task: Task) -> dict[str, Any]:
-        return {"layers": []} | self.learned | learn_curves(task)._asdict()
+        curves = learn_curves(task)
+        finish = first_finish(Pacer(curves, self._by_item).n_features, self.rng)
+        return {"layers": [], "finish": finish} | self.learned | curves._asdict()
+
+    def make_adapters(self) -> list[Adapter]:
+        adapters = super().make_adapters()
+        if self._finish and is_steered(self.problem):
+            weights, curves = by_part(self._finish.steering), self.pacer.curves
+            scales = curves.noises, curves.centres + _HIGHEST_IN_A_SEASON * curves.units
+            adapters.append(Steering(Tokenizer(self.problem.layout), weights, *scales))
+        return adapters
 
     def check_learned(self) -> None:
         self.learned |= checked_curves(self.learned, self.problem.n_constraints)._asdict()
         inputs = self.pacer.n_features
+        if "finish" in self.learned:  # A network of format 2 has none.
+            size = sum(map(math.prod, finish_shapes(inputs)))
+            finish = check_array("finish", self.learned["finish"], (1, size))
+            self.learned["finish"] = finish.astype(np.float32)
         for part in (self.learned.get("normalisation") or ())[:2]:
             check_array("the normalisation", part, (inputs,))
         for weights, biases, activation in self.learned["layers"]:
@@ -88,7 +107,16 @@ class NetworkController(Controller):
     @cached_property
     def pacer(self) -> Pacer:
         curves = Curves(*(self.learned[name] for name in Curves._fields))
-        return Pacer(curves, by_item=self.params.get("action") == "scores")
+        return Pacer(curves, self._by_item)
+
+    @property
+    def _by_item(self) -> bool:
+        return self.params.get("action") == "scores"
+
+    @cached_property
+    def _finish(self) -> Finish | None:
+        flat = self.learned.get("finish")
+        return None if flat is None else by_part(flat, finish_shapes(self.pacer.n_features))
 
     def first_memory(self) -> np.ndarray:
         return np.zeros(self.pacer.memory_size)
@@ -116,6 +144,8 @@ class NetworkController(Controller):
         view = self.pacer.look(self.problem.spec, situation, memory)
         count, members, size = view.features.shape
         actions = self.answer(view.features.reshape(-1, size)).reshape(count, members)
+        if self._finish:
+            actions = actions + self._finish.residual(view.features)
         return self.decision_for(situation, memory, view, actions)
 
     def decision_for(

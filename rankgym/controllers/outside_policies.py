@@ -91,9 +91,8 @@ def _least(space: gym.spaces.Box) -> np.ndarray:
     if not (space.low == -LARGEST_FEATURE).all():
         return space.low
     names = FEATURES if space.low.size % len(ITEM_FEATURES) else ITEM_FEATURES
-    return np.resize(
-        [0 if name in NEVER_NEGATIVE else -LARGEST_FEATURE for name in names], space.shape
-    )
+    least = [0 if name in NEVER_NEGATIVE else -LARGEST_FEATURE for name in names]
+    return np.resize(least, space.shape)
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from rankgym.envs.rewards import ShapedReward
 from rankgym.envs.state import PENALTY, UTILITY, World, begin, new_world, show, show_lists
 from rankgym.envs.stepping import settle_clicks, settle_reactions
 from rankgym.situation import Situation, guarded
+from rankgym.solvers.objective import is_met, target_so_far
 from rankgym.tasks.task import Task
 
 _FLOAT32 = np.dtype(np.float32)
@@ -166,6 +167,12 @@ class Dynamics:
         """Each env's last utility, and then its exposure."""
         return np.column_stack([self.world.payments[UTILITY], self.world.exposure])
 
+    def targets_met(self) -> np.ndarray:
+        """`(B, m)`, whether each env's period has met each target so far."""
+        accounts = self.world.accounts
+        targets = target_so_far(accounts.amounts, accounts.shares, accounts.supply[:, None])
+        return is_met(targets, accounts.exposure)
+
     def infos(self) -> dict[str, np.ndarray]:
         world = self.world
         return {
@@ -183,8 +190,8 @@ def _check_whole(rankings: np.ndarray) -> None:
         raise ValueError("the ranking is not a permutation: item indices must be whole")
 
 
-def pick(observations: Any, env: int) -> Any:
-    """One env's observation out of a batch."""
+def pick(observations: Any, env: int | None) -> Any:
+    """One env's observation out of a batch; or with None, a batch of one observation."""
     if isinstance(observations, dict):
         return {name: values[env] for name, values in observations.items()}
     return observations[env]

@@ -30,6 +30,7 @@ class EnvOptions:
     resample: bool = False
     pacing: bool | str = False
     residual: bool = False
+    correction: bool = False
     price_scale: str = "linear"
     max_price: Any = None
     goals: Any = None
@@ -38,11 +39,12 @@ class EnvOptions:
     def __post_init__(self) -> None:
         check_choice("split", self.split, SPLITS)
         check_choice("action", self.action, ACTIONS)
-        check_choice("observation", self.observation, ("flat", "dict", "features"))
+        check_choice("observation", self.observation, ("flat", "dict", "features", "tokens"))
         check_choice("reward", self.reward, REWARDS)
         check_choice("resample", self.resample, (False, True))
         check_choice("pacing", self.pacing, (False, True, "only"))
         check_choice("residual", self.residual, (False, True))
+        check_choice("correction", self.correction, (False, True))
         check_choice("price_scale", self.price_scale, ("linear", "log"))
         check_choice("render_mode", self.render_mode, (None, *RENDER_MODES))
         if self.observation == "dict" and self.pacing == "only":
@@ -53,13 +55,18 @@ class EnvOptions:
                 "observation='features' takes 'prices' or 'scores' actions in terms of its own, "
                 "so without pacing, residual, price_scale or max_price"
             )
+        if self.observation == "tokens" and (self.pacing or self.correction):
+            raise ValueError(
+                "tokens hold the pace and the clicks, so they take no other aid for those"
+            )
         if self.goals is not None and not callable(self.goals):
             raise ValueError("goals must be a function from a NumPy generator to reset's options")
 
     def for_controllers(self) -> "EnvOptions":
         """These options without the aids that hide the situation or change what a score means."""
-        observation = "flat" if self.observation == "features" else self.observation
-        return replace(self, observation=observation, residual=False, pacing=self.pacing is True)
+        observation = {"features": "flat", "tokens": "dict"}.get(self.observation, self.observation)
+        aids: Any = {"residual": False, "correction": False, "pacing": self.pacing is True}
+        return replace(self, observation=observation, **aids)
 
 
 OPTIONS = tuple(option.name for option in fields(EnvOptions))
@@ -77,6 +84,8 @@ def configure(keywords: dict[str, Any]) -> tuple[Task, EnvOptions]:
         raise ValueError(f"a built task takes no more settings, but got {sorted(settings)}")
     if options.action == "matrix":
         check_limit("items for matrix actions", task.problem.n_items, "action='matrix'")
+    if options.correction and not task.problem.clicks:
+        raise ValueError("correction=True corrects by the clicks, so it needs progress='clicks'")
     return task, options
 
 

@@ -77,6 +77,7 @@ class RankingVecEnv(BatchedVecEnv):
             for env in np.flatnonzero(dones):
                 self.reset_infos[env] = infos[env]
                 infos[env] = finals[env] | {"terminal_observation": batched["final_obs"][env]}
+                infos[env]["targets_met"] = batched["final_info"]["targets_met"][env]
         return observations, rewards.astype(np.float32), dones, infos
 
     def get_images(self) -> tuple[Any, ...]:

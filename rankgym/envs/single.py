@@ -75,7 +75,8 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
     Each step pays its utility, and the last one also charges the hinge, so the return is the
     objective. That step has `terminated=True`, and nothing is ever truncated. `info` holds the
     step's `utility`, `exposure`, `costs` (its even part of the targets, less its exposure) and
-    `cost` (the hinge). All are 0 at reset. A copy taken in mid-episode carries on identically.
+    `cost` (the hinge). All are 0 at reset. The last `info` also has `targets_met`, a boolean for
+    each group. A copy taken in mid-episode carries on identically.
 
     #### Keywords for the data
 
@@ -153,7 +154,7 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
     |---|---|
     | `split` | `"train"` (default), `"dev"` or `"test"` |
     | `action` | One of the four forms above. `"scores"` by default |
-    | `observation` | `"flat"` (default), `"dict"`, or `"features"`: those of rankgym's agents |
+    | `observation` | `"flat"` (default), `"dict"`, or our agents' `"features"` or `"tokens"` |
     | `reward` | `"objective"` (default), or one of those below |
     | `goals` | A function from a NumPy generator to `reset`'s options, called for each episode |
     | `resample` | Draw requests with replacement; in a recorded period, from the steps nearby |
@@ -161,6 +162,7 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
     | `price_scale` | `"linear"` (default), or `"log"`: a tenth to ten times the clearing price |
     | `pacing` | True adds `pace`. `"only"` shows just `progress`, `elapsed` and `pace` |
     | `residual` | A `scores` action is scaled and added to the relevance |
+    | `correction` | Under clicks, the relevance that is shown is corrected by the clicks so far |
     | `render_mode` | `"rgb_array"` or `"ansi"`: the last ranking, and each group's progress |
 
     The *clearing prices* are those at which the train split just meets its targets.
@@ -270,6 +272,8 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
             "costs": costs.copy(),
             "cost": penalty,
         }
+        if not self._steps_left:
+            info["targets_met"] = self.dynamics.targets_met()[0]
         if self._plain:
             for place, values in extras:
                 place[...] = values

@@ -50,11 +50,14 @@ def action_space(problem: Problem, action: str, batch: tuple[int, ...] = ()) -> 
     return spaces.Box(-1.0, 1.0, (*batch, size), np.float32)
 
 
-def observation_space(task: Task, observation: str) -> spaces.Box | spaces.Dict:
+def observation_space(
+    task: Task, observation: str, corrected: bool = False
+) -> spaces.Box | spaces.Dict:
     """For the "flat" or the "dict" `observation`, with finite bounds that hold on every split."""
     problem, flat = task.problem, task.problem.flat
     lowest, highest = _score_range(task, truth=False)
     lowest = -LARGEST if problem.fatigue else lowest  # A closer bound would give f away.
+    highest = LARGEST if corrected else highest
     least, most = _progress_range(task)
     bounds = {"relevance": (lowest, highest or 1), "progress": (least, most)}
     bounds |= {"elapsed": (0, 1), "available": (0, 1)}
@@ -80,6 +83,8 @@ def reward_space(problem: Problem) -> spaces.Box:
 
 def within_bounds(observation: Any, space: Any) -> Any:
     """An episode's own targets may be so small that its progress passes the space's bounds."""
+    if isinstance(observation, dict) and "progress" not in observation:  # Tokens keep to theirs.
+        return observation
     if isinstance(observation, dict):
         return observation | {"progress": within_bounds(observation["progress"], space["progress"])}
     return np.clip(observation, space.low, space.high)

@@ -143,7 +143,11 @@ class RankingConstraintVectorEnv(VectorEnv):
         if not present.all():
             for values in infos.values():
                 values[~present] = 0
-        return infos | {f"_{key}": present.copy() for key in infos}
+        infos |= {f"_{key}": present.copy() for key in infos}
+        if (ended := present & self.dynamics.world.over).any():
+            met = self.dynamics.targets_met() & ended[:, None]
+            infos |= {"targets_met": met, "_targets_met": ended}
+        return infos
 
     def _final_infos(self, ended: np.ndarray) -> dict[str, Any]:
         observations, final = self._observations(), np.full(self.num_envs, None, object)

@@ -20,6 +20,7 @@ from rankgym.controllers.rollout import (
     predicting,
 )
 from rankgym.envs.aids import Aids
+from rankgym.envs.dynamics import pick
 from rankgym.envs.episodes import Episode
 from rankgym.envs.optimum import Played
 from rankgym.envs.options import EnvOptions, Goals
@@ -48,6 +49,7 @@ def roll_out(
     seed: int,
     deterministic: bool = True,
     traced: int = 0,
+    batched: bool = False,
 ) -> list[Played]:
     """Play the `episodes` of a bare env's split, with a trace of the first `traced`."""
     task, options = env.task, replace(env.options, reward="objective")
@@ -68,8 +70,9 @@ def roll_out(
         goals = Goals(task.problem.spec.amounts, cost)
         return play(task, plain, episodes, player, traced, goals=goals)
 
-    # Other policies get one observation at a time: they may keep an episode's state in self.
-    model, alone = as_model(policy, env.observation_space), not is_from_sb3(policy)
+    # Others get one observation at a time unless they ask: they may keep an episode's state.
+    alone = not (batched or is_from_sb3(policy) or getattr(policy, "batched", False) is True)
+    model = as_model(policy, env.observation_space)
     with seeded(seed, policy, env):
         return play(
             task,
@@ -92,18 +95,19 @@ def seconds_per_decision(policy: Any, env: RankingConstraintEnv) -> float:
             return _time(policy, env)
         except ValueError:  # A log with empty positions cannot be played as rankings.
             return float("nan")
-    return _time(as_model(policy, env.observation_space), env)
+    return _time(as_model(policy, env.observation_space), env, getattr(policy, "batched", False))
 
 
-def _time(model: Any, env: RankingConstraintEnv) -> float:
+def _time(model: Any, env: RankingConstraintEnv, batched: bool = False) -> float:
     for most_seconds in (0, _MOST_TIMED_SECONDS):  # The first call may load compiled code.
         predict, seconds, steps, done = predicting(model, True, 1), 0.0, 0, False
         observation, _ = env.reset(seed=0)
         while not done and seconds <= most_seconds:
+            observation = pick(observation, None) if batched else observation
             started = time.perf_counter()
             action = predict(observation)
             seconds, steps = seconds + time.perf_counter() - started, steps + 1
-            observation, _, done, _, _ = env.step(action)
+            observation, _, done, _, _ = env.step(action[0] if batched else action)
     return seconds / steps
 
 

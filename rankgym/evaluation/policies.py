@@ -17,7 +17,15 @@ from rankgym.envs.single import RankingConstraintEnv
 from rankgym.tasks.task import Task
 
 PRIVILEGED = "privileged: told the law"
-_AIDS = ("reward", "observation", "pacing", "residual", "price_scale", "resample")
+_AIDS: tuple[str, ...] = (
+    "reward",
+    "observation",
+    "pacing",
+    "residual",
+    "correction",
+    "price_scale",
+)
+_AIDS += ("resample",)
 _STAND_INS = {"train": "dev", "dev": "train"}
 
 

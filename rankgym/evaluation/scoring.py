@@ -34,6 +34,7 @@ def evaluate(
     seed: int = 0,
     deterministic: bool = True,
     trace: bool = False,
+    batched: bool = False,
 ) -> pd.DataFrame:
     """Score a policy on the true objective, whatever the env's reward, and against the oracle.
 
@@ -46,6 +47,8 @@ def evaluate(
             seeds the policy's draws.
         deterministic: Passed to `predict`.
         trace: Give a row for each step, and not for each episode.
+        batched: Hand your own policy a batch of observations at a time, one for each episode, which
+            is much quicker. A policy may also ask for that, with the attribute `batched = True`.
 
     Returns:
         For each episode its `objective`, `utility`, `ndcg`, `violation`, `regret`, `targets_met`
@@ -63,9 +66,11 @@ def evaluate(
         check_limit("cells", size, f"the traces of {len(drawn):,} episodes")
     traced = len(drawn) if trace else 0
     if has_wrappers(env):
+        if batched or getattr(policy, "batched", False) is True:
+            raise ValueError("wrappers play one episode at a time, so batches need env.unwrapped")
         drawn, played = roll_out_wrapped(policy, env, drawn, seed, deterministic, traced)
     else:
-        played = roll_out(policy, inner, drawn, seed, deterministic, traced)
+        played = roll_out(policy, inner, drawn, seed, deterministic, traced, batched)
     if trace:
         return trace_table(task, split, drawn, played)
     return with_empty_periods(task, split, drawn, episode_table(task, split, drawn, played))
@@ -82,10 +87,10 @@ def seeded_episodes(env: RankingConstraintEnv, count: int, seed: int) -> list[Ep
     return draw_episodes(task, split, resample, count, seed)
 
 
-def dev_scores(policy: Any, env: Any) -> dict[str, float]:
+def dev_scores(policy: Any, env: Any, count: int = 32) -> dict[str, float]:
     """Means on dev episodes that are the same for every policy, and not those of its tuning."""
     dev = single_env(env).variant(split="dev")
-    episodes = dev_episodes(dev.task, 2 if dev.task.is_long else 32, seed=_DEV_SEED)
+    episodes = dev_episodes(dev.task, count // 16 if dev.task.is_long else count, seed=_DEV_SEED)
     table = episode_table(dev.task, "dev", episodes, roll_out(policy, dev, episodes, 0))
     table = with_empty_periods(dev.task, "dev", episodes, table)
     return table[["objective", "regret", "targets_met"]].mean().to_dict()

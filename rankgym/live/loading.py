@@ -10,6 +10,7 @@ from rankgym.controllers import REGISTRY
 from rankgym.controllers.base import runs_alone
 from rankgym.controllers.files import Stored, names_of, read_controller
 from rankgym.controllers.migrations import migrated
+from rankgym.controllers.model_free import ModelFree
 from rankgym.controllers.network import NetworkController
 from rankgym.live.period import Period
 from rankgym.live.ranker import LiveRanker, check_can_go_live
@@ -25,7 +26,9 @@ def load_controller(path: str | os.PathLike[str]) -> LiveRanker:
     # Only among registered classes: a file never chooses what gets imported.
     classes: dict[str, Any] = {
         name: cls
-        for registered, cls in (REGISTRY | {"network": NetworkController}).items()
+        for registered, cls in (
+            REGISTRY | {"network": NetworkController, "model-free": ModelFree}
+        ).items()
         if isinstance(cls, type) and runs_alone(cls)
         for name in (registered, *names_of(cls))
     }

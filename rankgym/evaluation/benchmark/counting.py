@@ -4,12 +4,15 @@ import inspect
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.vector import AutoresetMode
 
 from rankgym._core.checks import check_choice, check_count, require
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.vector import RankingConstraintVectorEnv
 from rankgym.evaluation.policies import gets_dev_env
 from rankgym.tasks.task import Task
+
+_VECTOR_SETTINGS = {"num_envs", "vector", "autoreset_mode"}
 
 
 class _CountedEnv(gym.Wrapper):
@@ -33,13 +36,15 @@ def vector_settings(found: Any, settings: dict[str, Any]) -> dict[str, Any]:
     if not gets_dev_env(found, settings):
         return {}
     own = inspect.signature(found).parameters
-    asked = {name: settings[name] for name in {"num_envs", "vector"} & set(settings) - set(own)}
-    if "vector" in asked and "num_envs" in settings:
+    asked = {name: settings[name] for name in _VECTOR_SETTINGS & set(settings) - set(own)}
+    if asked and "num_envs" in settings:
         asked["num_envs"] = settings["num_envs"]
     check_count("num_envs", asked.get("num_envs", 1))
     check_choice("vector", asked.get("vector", "gymnasium"), ("gymnasium", "sb3"))
     if asked.get("vector") == "sb3":
         require("stable_baselines3", "rl")
+    modes = ["SameStep"] if asked.get("vector") == "sb3" else [each.value for each in AutoresetMode]
+    check_choice("autoreset_mode", asked.get("autoreset_mode", modes[0]), modes)
     return asked
 
 
@@ -54,7 +59,8 @@ def counted_env(
     rest = {name: value for name, value in settings.items() if name not in asked or name in own}
     if asked.get("vector") == "sb3":
         return _counted_vec_env(task, count, options), rest
-    return _CountedVectorEnv(RankingConstraintVectorEnv(count, task=task, **options)), rest
+    mode = asked.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    return _CountedVectorEnv(RankingConstraintVectorEnv(count, mode, task=task, **options)), rest
 
 
 def _counted_vec_env(task: Task, count: int, options: dict[str, Any]) -> Any:
