@@ -12,7 +12,7 @@ SB3_ALGORITHMS = ("ppo", "sac", "td3", "a2c")
 ALGORITHMS = (*SB3_ALGORITHMS, "es")
 
 # A sample is one constraint's step, or one item's.
-_SAMPLES = {"ppo": 1_500_000, "a2c": 1_500_000, "sac": 250_000, "td3": 250_000}
+_SAMPLES = {"ppo": 1_200_000, "a2c": 1_200_000, "sac": 250_000, "td3": 250_000}
 _NUM_ENVS = {"ppo": 512, "a2c": 512, "sac": 64, "td3": 64}
 _OFF_POLICY = {
     "learning_rate": 1e-3,
@@ -33,7 +33,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     "sac": _OFF_POLICY | {"gamma": 0.95, "ent_coef": 1e-3},
     "td3": _OFF_POLICY | {"gamma": 0.95},
 }
-_PLAIN_ON_POLICY = {"learning_rate": 5e-3, "gamma": 0.99, "gae_lambda": 0.95}
+_PLAIN_ON_POLICY = {"learning_rate": 1e-2, "gamma": 0.995, "gae_lambda": 0.95}
 _PLAIN_OFF_POLICY = {"n_steps": 32, "buffer_size": 50_000, "policy_kwargs": {"net_arch": [64, 64]}}
 _PLAIN: dict[str, dict[str, Any]] = {
     "ppo": _PLAIN_ON_POLICY | {"n_steps": 128, "batch_size": 1024, "n_epochs": 2},
@@ -42,8 +42,8 @@ _PLAIN: dict[str, dict[str, Any]] = {
     "td3": _PLAIN_OFF_POLICY,
 }
 # The most steps of each model-free algorithm, and of the finish.
-_PLAIN_STEPS = {"es": 4_000_000, "ppo": 1_000_000, "a2c": 1_000_000, "sac": 50_000, "td3": 50_000}
-_FINISHING_STEPS, _FINISHING_SHARE = 2_500_000, 0.7
+_PLAIN_STEPS = {"es": 4_000_000, "ppo": 800_000, "a2c": 800_000, "sac": 50_000, "td3": 50_000}
+_FINISHING_STEPS, _FINISHING_SHARE = 2_200_000, 0.7
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,12 @@ class Recipe:
         """
         n, m = problem.n_items, problem.n_constraints
         if self.is_model_free:
-            most = _PLAIN_STEPS[self.algo]
-            steps = self.steps or min(most, most * 600 // (n + 7 * m + 60))
+            most, affordable = _PLAIN_STEPS[self.algo], 600 if self.algo == "es" else 110
+            steps = self.steps or min(most, most * affordable // (n + 7 * m + 60))
             return (0, steps) if self.algo == "es" else (steps, 0)
         first = _SAMPLES[self.algo] // members
         if self.steps is None:
-            return first, min(_FINISHING_STEPS, _FINISHING_STEPS * 900 // (n + 40 * members))
+            return first, min(_FINISHING_STEPS, _FINISHING_STEPS * 1200 // (n + 40 * members))
         finishing = max(self.steps - first, round(_FINISHING_SHARE * self.steps))
         return self.steps - finishing, finishing
 

@@ -12,6 +12,7 @@ import numpy as np
 from rankgym._core.jit import compiled, record
 from rankgym._core.progress import progress
 from rankgym.controllers.decisions import RANKINGS, as_action
+from rankgym.controllers.finish import LONGEST_IN_TRAINING
 from rankgym.controllers.network import NetworkController
 from rankgym.envs.accounting import target_of
 from rankgym.envs.dynamics import Dynamics
@@ -26,7 +27,7 @@ from rankgym.solvers.ranking import best_ranking
 from rankgym.tasks.task import Task
 
 _WORK, _FEWEST_EPISODES, _MOST_EPISODES = 1e8, 6, 384
-_FEW_PERIODS, _LONGEST, _SHORTENED = 8, 600, 400
+_FEW_PERIODS, _SHORTENED = 8, 400
 _REWARD_SCALE = 0.1  # Keeps an episode's return within reach of a new value function.
 _ROTATED = 0.3  # the share of drifting periods that also begin at another time
 _DRIFTS = 0, 0, 0.1, 0.25, 0.5  # in standard deviations of the scores
@@ -220,7 +221,7 @@ def training_task(
 def _shortened(task: Task) -> Task:
     """Long periods give few endings to learn from, and the features hold at any length."""
     problem, train = task.problem, task.requests["train"]
-    if problem.calendar or problem.reacts or problem.horizon <= _LONGEST:
+    if problem.calendar or problem.reacts or problem.horizon <= LONGEST_IN_TRAINING:
         return task
     if task.temporal:
         steps = np.arange(_SHORTENED) * problem.horizon // _SHORTENED

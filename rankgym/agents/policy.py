@@ -15,7 +15,7 @@ from rankgym.controllers.ranking_network import PLACE_NUMBERS, by_part, first_we
 from rankgym.envs.tokens import GROUP_FEATURES, ITEM_FEATURES, REQUEST_FEATURES, Tokenizer, Tokens
 
 _SUMMARY = len(REQUEST_FEATURES) + 2 * len(GROUP_FEATURES) + len(ITEM_FEATURES) + 1
-_LOG_NOISE = -3.7  # A fifth of the relevance's spread. More would hide the ranking's finer choices.
+_LOG_NOISE = -3.0  # About half of the relevance's spread. More would hide the ranking's order.
 _VALUE_SCALE = 10.0
 
 

@@ -21,6 +21,7 @@ from rankgym.envs.vector import RankingConstraintVectorEnv
 from rankgym.tasks.task import Task
 
 _CARRIED = ("weights", "generation", "first_moment", "second_moment")
+_USUAL_SIZE = 600  # requests x constraints
 
 
 def as_callback(given: Any) -> BaseCallback:
@@ -133,8 +134,9 @@ def finishing_population(controller: NetworkController, task: Task) -> Populatio
 
 
 def finishing_scales(controller: NetworkController) -> np.ndarray:
-    """Weights that this problem has no use for stay as they are."""
-    scales = np.ones(controller.learned["finish"].shape)
-    shapes = finish_shapes(controller.pacer.n_features)
-    by_part(scales, shapes).steering[:] = is_steered(controller.problem)
+    """A price's error costs more on a larger problem. Weights that it has no use for stay."""
+    problem, scales = controller.problem, np.ones(controller.learned["finish"].shape)
+    scales *= min((_USUAL_SIZE / (problem.horizon * problem.n_constraints)) ** 0.28, 1)
+    parts = by_part(scales, finish_shapes(controller.pacer.n_features))
+    parts.fading[:], parts.steering[:] = 2.0, is_steered(problem)
     return scales[0]

@@ -12,12 +12,14 @@ import numpy as np
 
 from rankgym.controllers import ranking_network
 from rankgym.controllers.ranking_network import Weights, by_part, first_weights, judge, softsign
+from rankgym.envs.features import FEATURES
 from rankgym.envs.tokens import Tokenizer
 from rankgym.problem import Problem
 from rankgym.situation import Situation
 from rankgym.solvers.objective import ProblemSpec
 
-_HIDDEN, _RESIDUAL_SCALE = 8, 0.15
+_HIDDEN, _RESIDUAL_SCALE, _FAR = 8, 0.15, 200  # the last in requests
+LONGEST_IN_TRAINING = 600  # requests: a pricing network learns on shorter periods than this
 _SPARE = 0.5  # in a season, where a miss by a hair loses the group: in noises above the target
 
 
@@ -29,26 +31,32 @@ class Finish(NamedTuple):
     hidden_to_action: Any
     to_action: Any
     bias: Any
+    fading: Any
     steering: Any
 
-    def residual(self, features: np.ndarray) -> np.ndarray:
-        """`(B, members)`, from the `features` `(B, members, F)`."""
+    def corrected(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """The pricing network's `actions` `(B, members)`, given their `features`."""
         hidden = softsign(features @ self.to_hidden + self.hidden_bias)
         change = hidden @ self.hidden_to_action + features @ self.to_action + self.bias
-        return _RESIDUAL_SCALE * change[..., 0]
+        # Far from the end, the paced price may need less of a change than the network has learned.
+        far = (
+            1 / (1 + _FAR * features[..., FEATURES.index("1 / sqrt(requests left)")] ** 2 / 4) ** 2
+        )
+        return actions * (1 - self.fading * far) + _RESIDUAL_SCALE * change[..., 0]
 
 
 def finish_shapes(n_features: int) -> Finish:
-    sizes = (n_features, _HIDDEN), (1, _HIDDEN), (_HIDDEN, 1), (n_features, 1), (1, 1)
+    sizes = (n_features, _HIDDEN), (1, _HIDDEN), (_HIDDEN, 1), (n_features, 1), (1, 1), (1,)
     return Finish(*sizes, (ranking_network.SIZE,))
 
 
-def first_finish(n_features: int, rng: np.random.Generator) -> np.ndarray:
-    """`(1, size)`, weights that change no action, and give up all groups in a last period."""
+def first_finish(n_features: int, horizon: int, rng: np.random.Generator) -> np.ndarray:
+    """`(1, size)`, weights that change little but to give up all groups in a last period."""
     shapes = finish_shapes(n_features)
     flat = np.zeros((1, sum(map(math.prod, shapes))), np.float32)
     finish = by_part(flat, shapes)
     finish.to_hidden[:] = rng.normal(0, 0.3, finish.to_hidden.shape)
+    finish.fading[:] = 0.8 * (horizon > LONGEST_IN_TRAINING)
     finish.steering[:] = first_weights(rng, corrects=False)
     return flat
 

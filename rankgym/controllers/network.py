@@ -56,7 +56,9 @@ class NetworkController(Controller):
     @uses_settings()
     def learn(self, task: Task) -> dict[str, Any]:
         curves = learn_curves(task)
-        finish = first_finish(Pacer(curves, self._by_item).n_features, self.rng)
+        finish = first_finish(
+            Pacer(curves, self._by_item).n_features, task.problem.horizon, self.rng
+        )
         return {"layers": [], "finish": finish} | self.learned | curves._asdict()
 
     def make_adapters(self) -> list[Adapter]:
@@ -145,7 +147,7 @@ class NetworkController(Controller):
         count, members, size = view.features.shape
         actions = self.answer(view.features.reshape(-1, size)).reshape(count, members)
         if self._finish:
-            actions = actions + self._finish.residual(view.features)
+            actions = self._finish.corrected(actions, view.features)
         return self.decision_for(situation, memory, view, actions)
 
     def decision_for(
