@@ -42,7 +42,7 @@ class TrainingEpisodes:
         num_envs: About how many constraints, or items, to play at once.
         seed: For the episodes.
         episodes: How many to solve. By default as many as take a few seconds.
-        drift: As for `training_task`.
+        drift: As for `drifting`.
     """
 
     # In units above the price. At the full cost one miss would drown all else; the finish pays it.
@@ -59,11 +59,9 @@ class TrainingEpisodes:
     ) -> None:
         if task.problem.season:
             task = replace(task, problem=replace(task.problem, season=0))
-        self.rng, episodes = (
-            np.random.default_rng(seed),
-            episodes or _affordable_episodes(_shortened(task)),
-        )
-        task = training_task(task.without_reactions, episodes, self.rng, drift)
+        task = _shortened(task.without_reactions)
+        self.rng, episodes = np.random.default_rng(seed), episodes or _affordable_episodes(task)
+        task = drifting(task, episodes, self.rng, drift)
         self.task, self.seed = task, seed
         self.player, problem = player.changed(problem=task.problem), task.problem
         curves, self.by_item = player.pacer.curves, player.pacer.by_item
@@ -204,14 +202,12 @@ def _add_closing_losses(world: World, cost: np.ndarray, losses: np.ndarray) -> N
             losses[env, j] += charge - taken_back(world, env, j)
 
 
-def training_task(
-    task: Task, periods: int, rng: np.random.Generator, drift: bool | None = None
-) -> Task:
-    """The task with shorter episodes, and with so many `periods` that `drift` as its train split.
+def drifting(task: Task, periods: int, rng: np.random.Generator, drift: bool | None = None) -> Task:
+    """The task with so many `periods` that `drift` as its train split.
 
     By default they drift only where too few periods show how periods differ.
     """
-    problem, task = task.problem, _shortened(task)
+    problem = task.problem
     if drift is None:
         drift = task.temporal and task.periods("train") < _FEW_PERIODS
     can_drift = not (problem.calendar or problem.season or problem.reacts)
@@ -221,7 +217,7 @@ def training_task(
 def _shortened(task: Task) -> Task:
     """Long periods give few endings to learn from, and the features hold at any length."""
     problem, train = task.problem, task.requests["train"]
-    if problem.calendar or problem.reacts or problem.horizon <= LONGEST_IN_TRAINING:
+    if problem.calendar or problem.horizon <= LONGEST_IN_TRAINING:
         return task
     if task.temporal:
         steps = np.arange(_SHORTENED) * problem.horizon // _SHORTENED

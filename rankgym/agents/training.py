@@ -23,7 +23,7 @@ from rankgym._core.checks import check_count, check_known, check_number
 from rankgym._core.files import ADVICE, Outputs, sole_use
 from rankgym.agents.agent import AGENT_FILES, Agent, ModelFreeAgent, Trained, holds_agent
 from rankgym.agents.checkpoints import PROGRESS, Checkpoints, read_progress
-from rankgym.agents.episodes import training_task
+from rankgym.agents.episodes import drifting
 from rankgym.agents.evolution import Evolution, Strategy
 from rankgym.agents.models import model_file
 from rankgym.agents.policy import PLAIN_POLICIES, RankingNetwork
@@ -132,7 +132,7 @@ def _evolve(
     agent: Any = checkpoints.agent
     strategy = Strategy(**recipe.hyperparameters) if recipe.algo == "es" else Strategy()
     if recipe.algo != "es":
-        task = training_task(task, _FINISHING_PERIODS, np.random.default_rng(seed))
+        task = drifting(task, _FINISHING_PERIODS, np.random.default_rng(seed))
     count = 2 * strategy.pairs_for(len(steps), task.problem.horizon * (task.problem.season or 1))
     if recipe.algo == "es":
         envs = RankingConstraintVectorEnv(count, task=task, observation="dict")
