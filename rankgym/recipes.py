@@ -34,7 +34,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     "td3": _OFF_POLICY | {"gamma": 0.95},
 }
 _PLAIN_ON_POLICY = {"learning_rate": 1e-2, "gamma": 0.995, "gae_lambda": 0.95}
-_PLAIN_OFF_POLICY = {"n_steps": 32, "buffer_size": 50_000, "policy_kwargs": {"net_arch": [64, 64]}}
+_PLAIN_OFF_POLICY = {"gamma": 0.995, "buffer_size": 50_000, "policy_kwargs": {"net_arch": [64, 64]}}
 _PLAIN: dict[str, dict[str, Any]] = {
     "ppo": _PLAIN_ON_POLICY | {"n_steps": 128, "batch_size": 1024, "n_epochs": 2},
     "a2c": _PLAIN_ON_POLICY | {"n_steps": 32, "normalize_advantage": True, "use_rms_prop": False},

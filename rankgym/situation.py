@@ -176,8 +176,9 @@ class Layout:
             parts += [Part("supply", 1, -LARGEST, LARGEST)]
         if self.season:
             parts += [Part("period", 1, 0, self.season), Part("present", self.n_constraints, 0, 1)]
-        if self.clicks and self.listed:
-            parts += [Part(name, n, -1, LIMITS["items"]) for name in ("items", "last_items")]
+        if self.listed:
+            named = ["items"] * (self.clicks or self.fatigue) + ["last_items"] * self.clicks
+            parts += [Part(name, n, -1, LIMITS["items"]) for name in named]
         if self.clicks:
             parts += [Part("last_relevance", n, -LARGEST, LARGEST)]
             parts += [Part("views", n, 0, 1), Part("clicks", n, 0, 1)]

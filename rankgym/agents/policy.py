@@ -199,7 +199,10 @@ class RankingPolicy(ActorCriticPolicy):
         if (
             key := tuple((name, each.shape[1]) for name, each in shown.items())
         ) not in self._tokenizers:
-            self._tokenizers[key] = Tokenizer.for_observations(shown, self._season)
+            if "period" in shown and not self._season:
+                raise ValueError("a dict does not show a season's length; use observation='tokens'")
+            season = self._season * ("period" in shown)
+            self._tokenizers[key] = Tokenizer.for_observations(shown, season)
         return self._tokenizers[key]
 
     def _memory_for(self, shown: Mapping[str, np.ndarray], memory: np.ndarray) -> np.ndarray:

@@ -1,45 +1,83 @@
 """Training the network that `pretrained` ships, on generated problems and on no named task."""
 
-from typing import Any
+from functools import cache
 
 import numpy as np
-import pandas as pd
-from scipy.special import expit
 
 from rankgym._core.progress import progress
 from rankgym.agents.agent import layers_of
 from rankgym.agents.episodes import TrainingEpisodes
+from rankgym.agents.evolution import Evolution, Population, Strategy
+from rankgym.agents.generated import generated_task
+from rankgym.agents.stages import finishing_population, finishing_scales
 from rankgym.agents.training import new_model, one_thread
 from rankgym.agents.vec_env import SubEnvs
+from rankgym.controllers.finish import LONGEST_IN_TRAINING, first_finish
 from rankgym.controllers.network import Layers, NetworkController
+from rankgym.envs.correction import OPTIMISM, PRIOR
+from rankgym.envs.features import FEATURES
 from rankgym.envs.single import RankingConstraintEnv
+from rankgym.envs.vector import RankingConstraintVectorEnv
 from rankgym.recipes import Recipe
-from rankgym.tasks.build import build_task
-from rankgym.tasks.random_problems import random_problem
+from rankgym.tasks.task import Task
 
-_STEPS_PER_UPDATE = 32
-_FIRST_SEED = 1_000_000  # Far from the problems that controllers are tested on.
-_NUM_ENVS, _EPISODES = 12, 16
+_STEPS_PER_UPDATE, _NUM_ENVS, _EPISODES = 32, 12, 16
 _REMEMBERED_STEPS, _USUAL_REWARD, _SMALLEST_SIZE = 500, 0.02, 2e-3
+# Each generation plays one problem, so its step is small.
+_STRATEGY, _PAIRS, _PAIRS_IF_LARGE, _LARGE = Strategy(learning_rate=0.012), 16, 6, 4_000
+_MORE_PROBLEMS = 4  # The finish solves nothing in hindsight, so it can afford so many times more.
 
 
-def pretrain(problems: int, samples: int, seed: int) -> Layers:
-    """PPO's default recipe, on so many generated `problems` at once, for so many `samples`."""
+def pretrain(problems: int, samples: int, generations: int, seed: int) -> tuple[Layers, np.ndarray]:
+    """The default recipe on generated problems: its pricing network, and its finish.
+
+    Args:
+        problems: How many PPO plays at once.
+        samples: For PPO.
+        generations: Of evolution strategies.
+        seed: For the networks and the episodes.
+    """
+    layers = _learn_prices(problems, samples, seed)
+    return layers, _evolve_finish(layers, _MORE_PROBLEMS * problems, generations, seed)
+
+
+def _learn_prices(problems: int, samples: int, seed: int) -> Layers:
     with one_thread():
         batches = map(generated_episodes, progress(range(problems), "generating", "problem"))
         envs = SubEnvs(list(batches))
         recipe = Recipe(hyperparameters={"n_steps": _STEPS_PER_UPDATE, "batch_size": envs.num_envs})
         model = new_model(envs, recipe, seed)
-        ticks = progress(
-            range(samples // envs.num_envs + _STEPS_PER_UPDATE + 1), "training", "step"
-        )
+        steps = samples // envs.num_envs + _STEPS_PER_UPDATE + 1
+        ticks = progress(range(steps), "training", "step")
         model.learn(samples, lambda *_: next(ticks, None) is not None)
     return layers_of(model)
+
+
+def _evolve_finish(layers: Layers, problems: int, generations: int, seed: int) -> np.ndarray:
+    """It plays each problem's held-out split, which its curves do not know, at the full cost."""
+
+    @cache
+    def contest(index: int) -> tuple[Population, RankingConstraintVectorEnv, np.ndarray]:
+        task = generated_task(index)
+        player, problem = _player(task), task.problem
+        player = player.changed(learned=player.learned | {"layers": layers})
+        pairs = _PAIRS_IF_LARGE if problem.horizon * problem.n_constraints > _LARGE else _PAIRS
+        options = {"split": "test", "resample": not problem.calendar, "action": "ranking"}
+        envs = RankingConstraintVectorEnv(2 * pairs, task=task, **options)
+        return finishing_population(player, task), envs, finishing_scales(player)
+
+    (weights,) = first_finish(len(FEATURES), LONGEST_IN_TRAINING + 1, np.random.default_rng(seed))
+    evolution = Evolution(weights, np.ones(len(weights)), _STRATEGY, seed)
+    for generation in progress(range(generations), "evolving", "generation"):
+        population, envs, evolution.scales = contest(generation % problems)
+        evolution.improve(population, envs, generation / generations)
+    return evolution.weights[None].astype(np.float32)
 
 
 class _EvenedEpisodes(TrainingEpisodes):
     """Scales its rewards by their running size, so that no problem drowns the others."""
 
+    highest_cost = np.inf
     steps, mean_square = 0, 0.0
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -50,40 +88,14 @@ class _EvenedEpisodes(TrainingEpisodes):
 
 
 def generated_episodes(index: int) -> TrainingEpisodes:
-    """One in five problems is a log of calendar days; the others are matrices that drift."""
-    seed = _FIRST_SEED + index
-    rng = np.random.default_rng([seed, 1])
-    keywords = random_problem(seed) if index % 5 else _random_log(rng)
-    task = build_task(**keywords)
-    if index % 8:  # Mostly, the targets are meant to be met.
-        task = task.with_cost(task.price_unit * 10 ** rng.uniform(0.7, 2.5))
-    player = NetworkController(RankingConstraintEnv(task=task))
-    return _EvenedEpisodes(task, player, _NUM_ENVS, seed, _EPISODES, drift=True)
+    """The training episodes of one generated problem."""
+    task = generated_task(index)
+    many = task.problem.n_constraints > _NUM_ENVS
+    return _EvenedEpisodes(task, _player(task), _NUM_ENVS, index, _EPISODES // (1 + 3 * many), True)
 
 
-def _random_log(rng: np.random.Generator) -> dict[str, Any]:
-    """Days of unequal traffic, on which each user may make several requests in a row."""
-    days, sellers, listed, burst = 30, rng.integers(4, 12), rng.integers(8, 25), rng.choice([1, 6])
-    usual = np.exp(rng.uniform(np.log(40), np.log(300)))
-    users = 1 + rng.poisson(usual / burst * rng.lognormal(0, rng.uniform(0.1, 0.5), days))
-    peak = rng.uniform(1, 3, 2)
-    arrivals = np.repeat(np.arange(days), users) + 0.99 * rng.beta(peak[0], peak[1], users.sum())
-    user = np.repeat(np.arange(len(arrivals)), rng.geometric(1 / burst, len(arrivals)))
-    seconds = 86_400 * arrivals[user] + rng.uniform(0, 600, len(user))
-    seller = rng.integers(sellers, size=(len(user), listed))
-    liking = rng.normal(0, 0.3, sellers) + rng.normal(0, 0.5, (len(arrivals), sellers))
-    log = {
-        "request": np.arange(len(user)).repeat(listed),
-        "time": pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds.repeat(listed), "s"),
-        "item": np.tile(np.arange(listed), len(user)),
-        "seller": seller.ravel(),
-        "score": expit(liking[user[:, None], seller] + rng.normal(-1, 0.6, seller.shape)).ravel(),
-    }
-    keywords = {"data": pd.DataFrame(log), "groups": "seller", "period": "day"}
-    keywords |= {"cutoff": int(listed // rng.integers(3, 7) + 1)}
-    keywords |= {"exposure": str(rng.choice(["reciprocal", "impressions"]))}
-    boost = {str(name): rng.uniform(1.1, 1.7) for name in range(rng.integers(1, sellers // 3 + 1))}
-    if rng.random() < 0.4:
-        return keywords | {"boost": boost}
-    usual_day = build_task(**keywords, boost=boost).problem
-    return keywords | {"targets": dict(zip(usual_day.names, usual_day.targets, strict=True))}
+def _player(task: Task) -> NetworkController:
+    """With its settings for clicks and seasons given, since it has no network to tune them for."""
+    given = {"prior": PRIOR, "optimism": OPTIMISM} if task.problem.clicks else {}
+    given |= {"cost": 30 * task.price_unit.max(), "spare": 0.0} if task.problem.season else {}
+    return NetworkController(RankingConstraintEnv(task=task), **given)

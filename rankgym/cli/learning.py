@@ -23,11 +23,10 @@ from rankgym.recipes import ALGORITHMS
 @click.option("--algo", type=click.Choice(ALGORITHMS), default="ppo")
 @click.option("--action", type=click.Choice(["prices", "scores"]), help="[default: prices]")
 @click.option("--steps", type=click.IntRange(1), help="[default: by algorithm]")
-@click.option("--plain", is_flag=True, help="Train on the raw env, with no learning aids.")
-@click.option(
-    "--param", "params", multiple=True, metavar="KEY=VALUE", help="An SB3 hyperparameter."
-)
+@click.option("--plain", is_flag=True, help="Train the model-free network, as --algo es does.")
+@click.option("--param", "params", multiple=True, metavar="KEY=VALUE", help="A hyperparameter.")
 @click.option("--seed", type=click.IntRange(0), default=0)
+@click.option("--device", default="cpu", help="For Stable-Baselines3, such as cuda.")
 @click.option("--out", "-o", type=FOLDER, help="[default: runs/ALGO]")
 @force_option
 def train(
@@ -37,6 +36,7 @@ def train(
     plain: bool,
     params: tuple[str, ...],
     seed: int,
+    device: str,
     out: Path | None,
     force: bool,
     **options: Any,
@@ -53,6 +53,7 @@ def train(
         steps=steps,
         action=action,
         plain=plain,
+        device=device,
         hyperparameters=assignments(params),
         **task_keywords(options),
     )
@@ -107,21 +108,22 @@ def collect(
 
 @click.command()
 @click.option("--out", "-o", type=FILE, required=True, help="The weights' .npz file.")
-@click.option("--problems", type=click.IntRange(1), default=64)
+@click.option("--problems", type=click.IntRange(1), default=68)
 @click.option("--samples", type=click.IntRange(1), default=6_000_000)
+@click.option("--generations", type=click.IntRange(0), default=2_400)
 @click.option("--seed", type=click.IntRange(0), default=0)
 @force_option
-def pretrain(out: Path, problems: int, samples: int, seed: int, force: bool) -> None:
+def pretrain(out: Path, force: bool, **settings: int) -> None:
     """Train the network of the controller `pretrained` again, on generated problems."""
     from rankgym._core.checks import require
 
     require("stable_baselines3", "rl")
     from rankgym._core.files import atomic_write
     from rankgym.agents import pretraining
-    from rankgym.controllers.pretrained import write_layers
+    from rankgym.controllers.pretrained import write_network
 
     outputs = claim([], force, (out, CONTROLLER))
-    layers = pretraining.pretrain(problems, samples, seed)
+    network = pretraining.pretrain(**settings)
     with outputs.replacing(out) as draft, atomic_write(draft) as file:
-        write_layers(file, layers)
+        write_network(file, *network, settings)
     click.echo(f"Wrote {out}")

@@ -73,6 +73,7 @@ class Steering(NamedTuple):
     weights: Weights
     noises: np.ndarray  # (m,), of one request's exposure
     highest: np.ndarray  # (m,), the price to pay at most in a season, through a gate of 1
+    keeps_to_cost: bool  # a controller's own, in a season
 
     def first_memory(self) -> np.ndarray:
         return np.zeros(self.tokenizer.memory_size)
@@ -86,4 +87,5 @@ class Steering(NamedTuple):
         situation.relevance[:] += (appeal - tokens.items[..., 0]) * self.tokenizer.spreads(memory)
         situation.targets[:] += (2 * extra + _SPARE * in_season) * self.noises
         # A season charges no cost, so there it is only the most that is worth paying.
-        situation.cost[:] = self.highest * gate**2 if in_season else situation.cost * (gate > 0)
+        cost = self.highest * gate**2 if in_season else situation.cost * (gate > 0)
+        situation.cost[:] = np.minimum(cost, situation.cost) if self.keeps_to_cost else cost

@@ -66,7 +66,8 @@ class NetworkController(Controller):
         if self._finish and is_steered(self.problem):
             weights, curves = by_part(self._finish.steering), self.pacer.curves
             scales = curves.noises, curves.centres + _HIGHEST_IN_A_SEASON * curves.units
-            adapters.append(Steering(Tokenizer(self.problem.layout), weights, *scales))
+            tokenizer = Tokenizer(self.problem.layout)
+            adapters.append(Steering(tokenizer, weights, *scales, "cost" in self.params))
         return adapters
 
     def check_learned(self) -> None:

@@ -1,5 +1,6 @@
 """`pretrained`: one network for any task, trained on generated problems alone."""
 
+import json
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -20,18 +21,23 @@ class Pretrained(NetworkController):
 
     @uses_settings()
     def learn(self, task: Task) -> dict[str, Any]:
-        return super().learn(task) | {"layers": read_layers(WEIGHTS)}
+        return super().learn(task) | read_network(WEIGHTS)
 
 
 @cache
-def read_layers(path: Path) -> Layers:
+def read_network(path: Path) -> dict[str, Any]:
+    """The `layers` and the `finish`."""
     with np.load(path, allow_pickle=False) as file:
         names = enumerate(file["activations"].tolist())
-        return [(file[f"weights{index}"], file[f"biases{index}"], name) for index, name in names]
+        layers = [(file[f"weights{index}"], file[f"biases{index}"], name) for index, name in names]
+        return {"layers": layers, "finish": file["finish"]}
 
 
-def write_layers(file: BinaryIO, layers: Layers) -> None:
-    arrays: dict[str, Any] = {"activations": [name for *_, name in layers]}
+def write_network(
+    file: BinaryIO, layers: Layers, finish: np.ndarray, settings: dict[str, int]
+) -> None:
+    """The file also records the `settings` of `rankgym pretrain` that made it, as JSON."""
+    arrays: dict[str, Any] = {"activations": [name for *_, name in layers], "finish": finish}
     for index, (weights, biases, _) in enumerate(layers):
         arrays |= {f"weights{index}": weights, f"biases{index}": biases}
-    np.savez_compressed(file, **arrays)
+    np.savez_compressed(file, settings=json.dumps(settings), **arrays)

@@ -58,7 +58,8 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
     | `supply` | 1 | If a target follows the traffic | All exposure so far, with this request's |
     | `period` | 1 | `season` | The periods that have ended |
     | `present` | m | `season` | 1 for a group that has not left |
-    | `items`, `last_items` | n each | Clicks on lists | Catalogue indices, now and a step ago |
+    | `items` | n | Clicks or `fatigue` on lists | Each slot's index in the catalogue |
+    | `last_items` | n | Clicks on lists | Those of the last request |
     | `last_relevance` | n | Clicks | The last request's scores; 0 where there was no view |
     | `views` | n | Clicks | The exposure weight of the position that each slot had |
     | `clicks` | n | Clicks | 1 for each slot that was clicked |

@@ -123,7 +123,7 @@ class Tokenizer:
         groups = np.zeros((n, example["groups"].shape[-1] // n), np.int32)
         flags = {"clicks": "clicks", "churn": "churn", "flagged": "available", "fatigue": "wear"}
         flags |= {"clocked": "step", "follows_traffic": "supply"}
-        has = {flag: part in example for flag, part in flags.items()}
+        has = {flag: part in set(example) for flag, part in flags.items()}
         return cls(Layout(n, m, groups, np.ones(groups.shape), listed=True, season=season, **has))
 
     def space(self) -> spaces.Dict:

@@ -30,14 +30,14 @@ def random_problem(seed: int) -> dict[str, Any]:
     scores, weights = str(rng.choice(SCORES)), str(rng.choice(WEIGHTS))
     drift = str(rng.choice(DRIFTS, p=[0.6, 0.25, 0.15]))
     aim = str(rng.choice(AIMS, p=[0.1, 0.45, 0.35, 0.1]))
-    n_items, horizon = round(_log_uniform(rng, 4, 40)), round(_log_uniform(rng, 20, 300))
-    count = min(int(_log_uniform(rng, 1, 13)), n_items // 2)
+    n_items, horizon = round(log_uniform(rng, 4, 40)), round(log_uniform(rng, 20, 300))
+    count = min(int(log_uniform(rng, 1, 13)), n_items // 2)
     keywords: dict[str, Any] = {
         "name": f"{scores} scores, {weights} weights, drift {drift}, {aim} targets",
         "data": _draw_splits(rng, scores, drift, horizon, n_items),
         "horizon": horizon,
         "weights": _draw_weights(rng, weights, count, n_items),
-        "cost": _log_uniform(rng, 1e-3, 1e4) * rng.lognormal(0, rng.choice([0, 1]), count),
+        "cost": log_uniform(rng, 1e-3, 1e4) * rng.lognormal(0, rng.choice([0, 1]), count),
         "cutoff": int(rng.integers(1, n_items)) if rng.random() < 0.4 else None,
         "utility": "ndcg" if scores != "negative" and rng.random() < 0.25 else "dcg",
         "progress": "impact" if rng.random() < 0.2 else "exposure",
@@ -46,7 +46,8 @@ def random_problem(seed: int) -> dict[str, Any]:
     return keywords | {"targets": _draw_targets(rng, aim, keywords)}
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    """A number between `low` and `high` whose logarithm the `rng` draws evenly."""
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
@@ -63,8 +64,8 @@ def _draw_splits(
     change = rng.normal(0, rng.uniform(0.2, 0.8), n_items)
     departure = {"none": 0 * change, "level": change, "trend": 2 * time * change}[drift]
     absent = rng.uniform(0.05, 0.5) if rng.random() < 0.2 else 0.0
-    scale = _log_uniform(rng, 0.01, 100) if rng.random() < 0.2 else 1.0
-    past_periods = round(_log_uniform(rng, 1, 8))
+    scale = log_uniform(rng, 0.01, 100) if rng.random() < 0.2 else 1.0
+    past_periods = round(log_uniform(rng, 1, 8))
 
     splits = {}
     for split in SPLITS:

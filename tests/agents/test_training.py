@@ -45,7 +45,7 @@ def test_a_saved_agent_is_a_policy_for_the_plain_task_and_for_a_live_ranker(algo
     rankings, total = play(loaded.for_env(env), env)
     assert total == pytest.approx(table["objective"][0])
     assert 800 < loaded.params["steps"] <= 1100
-    assert dev_scores(loaded, env)["regret"] == pytest.approx(loaded.curve["regret"].min())
+    assert dev_scores(loaded, env, 64)["regret"] == pytest.approx(loaded.curve["regret"].min())
     ranker = rankgym.LiveRanker(loaded)
     for scores, ranking in zip(data["test"], rankings, strict=True):
         shown = ranker.rank(scores)
@@ -112,25 +112,50 @@ def test_an_agent_plays_other_targets_costs_and_groups(action):
 
 @pytest.mark.parametrize(
     "changes",
-    [{"truth": splits(seed=1), "progress": "clicks"}, {"season": 3, "horizon": 8, "share": 0.35}],
+    [
+        {"truth": splits(seed=1), "progress": "clicks"},
+        {"season": 3, "horizon": 8, "share": 0.35},
+        {"session": 4, "churn": 2},
+    ],
 )
-def test_training_works_under_clicks_and_in_seasons(changes):
+def test_training_works_under_clicks_in_seasons_and_under_churn(changes):
     env = small_env(**changes)
-    agent = rankgym.train(env, steps=600, out="run", show_progress=False)
+    agent = rankgym.train(env, steps=6000, out="run", show_progress=False)
     table = rankgym.evaluate(rankgym.load_agent("run"), env, 1)
     assert play(agent, env)[1] == pytest.approx(table["objective"][0])
+    assert ("correction=True" in agent.params["aids"]) == ("progress" in changes)
+    for aid in agent.params["aids"]:  # Each is an option of the env.
+        name, value = aid.split("=")
+        env.unwrapped.variant(**{name: value == "True" or value})
 
 
-@pytest.mark.parametrize(("plain", "force"), [(False, False), (True, False), (False, True)])
-def test_a_killed_training_carries_on_from_its_last_checkpoint(plain, force, monkeypatch):
-    from rankgym.agents import training as checkpoints
+def test_the_finish_learns_what_ppo_never_meets():
+    env = gym.make("RankConstraint-Fatigue-v0", periods=4, test_periods=1, horizon=100)
+    curve = rankgym.train(env, steps=300_000, show_progress=False).curve
+    assert curve["regret"].min() < 0.5 * curve["regret"][curve["steps"] <= 90_000].min()
 
-    given = {"steps": 12_288, "out": "run", "plain": plain, "hyperparameters": {"n_steps": 8}}
+
+@pytest.mark.parametrize(
+    ("algo", "plain", "force", "killed_at"),
+    [
+        ("ppo", False, False, 3),
+        ("ppo", False, True, 8),
+        ("ppo", True, False, 8),
+        ("es", True, False, 8),
+    ],
+)
+def test_a_killed_training_carries_on_from_its_last_checkpoint(
+    algo, plain, force, killed_at, monkeypatch
+):
+    from rankgym.agents import checkpoints
+
+    given = {"algo": algo, "steps": 12_288, "out": "run", "plain": plain}
+    given["hyperparameters"] = {"n_steps": 8, "batch_size": 512} if algo == "ppo" else {}
     whole, calls = rankgym.train(small_env(), **given | {"out": None}), []
 
     def dying(*arguments):
         calls.append(None)
-        if len(calls) == 8:
+        if len(calls) == killed_at:
             raise KeyboardInterrupt
         return dev_scores(*arguments)
 
@@ -141,7 +166,9 @@ def test_a_killed_training_carries_on_from_its_last_checkpoint(plain, force, mon
         rankgym.train(small_env(), seed=1, **given)
     resumed = rankgym.train(small_env(), force=force, **given)
     assert len(calls) == 1 + len(whole.curve)
-    pd.testing.assert_frame_equal(resumed.curve[:7], whole.curve[:7])
+    # Evolution strategies carry on exactly. SB3 starts new episodes.
+    same = slice(None if algo == "es" or (killed_at, plain) == (8, False) else killed_at - 1)
+    pd.testing.assert_frame_equal(resumed.curve[same], whole.curve[same])
     assert list(resumed.curve["steps"]) == list(whole.curve["steps"])
     assert not Path("run", checkpoints.PROGRESS).exists()
 

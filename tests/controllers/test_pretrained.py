@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -7,8 +8,9 @@ import pytest
 
 import rankgym
 from rankgym import controllers
+from rankgym.cli import learning
 from rankgym.controllers.network import NetworkController
-from rankgym.controllers.pretrained import WEIGHTS, read_layers
+from rankgym.controllers.pretrained import WEIGHTS
 
 
 def regret(policy, env):
@@ -34,12 +36,26 @@ print("torch" in sys.modules)
     assert done.stdout.strip() == "False", done.stderr
 
 
-def test_one_command_trains_a_network_of_the_same_shape(cli, tmp_path):
+def test_one_command_trains_a_network_of_the_same_shape(cli):
     pytest.importorskip("stable_baselines3")
-    assert cli("pretrain", "--problems", 3, "--samples", 500, "--out", "new.npz")[0] == 0
-    new, shipped = read_layers(tmp_path / "new.npz"), read_layers(WEIGHTS)
-    assert [(w.shape, name) for w, _, name in new] == [(w.shape, name) for w, _, name in shipped]
-    assert all(np.isfinite(weights).all() for weights, _, _ in new)
+    sizes = "--problems", 3, "--samples", 500, "--generations", 4
+    assert cli("pretrain", *sizes, "--out", "new.npz")[0] == 0
+    with np.load("new.npz") as new, np.load(WEIGHTS) as shipped:
+        assert {k: v.shape for k, v in new.items()} == {k: v.shape for k, v in shipped.items()}
+        assert all(np.isfinite(new[name]).all() for name in ("weights0", "finish"))
+        made = {"problems": 3, "samples": 500, "generations": 4, "seed": 0}
+        assert json.loads(str(new["settings"])) == made
+        defaults = {each.name: each.default for each in learning.pretrain.params}
+        assert json.loads(str(shipped["settings"])) == {name: defaults[name] for name in made}
+
+
+def test_the_generated_problems_have_one_slot_pages_sparse_items_and_dozens_of_groups():
+    pytest.importorskip("stable_baselines3")
+    from rankgym.agents.generated import generated_task
+
+    tasks = [generated_task(index) for index in range(40)]
+    sparse = [task for task in tasks if np.isinf(task.splits["train"]).mean() > 0.8]
+    assert any(task.problem.spec.depth == 1 and task.problem.n_constraints > 24 for task in sparse)
 
 
 def test_every_generated_problem_pays_rewards_of_one_size():
