@@ -117,7 +117,11 @@ def test_the_envs_correction_is_the_controllers(kind, action):
     by_estimate = (lambda seen: seen[:n]) if action == "scores" else (lambda _: -np.ones(2))
     corrected, uncorrected, expected = (
         list(rankgym.evaluate(*pair, 2)["objective"])
-        for pair in ((by_estimate, env), (by_estimate, make(kind, action=action)), (policy, env))
+        for pair in (
+            (by_estimate, env),
+            (by_estimate, make(kind, action=action)),
+            (policy, make(kind)),
+        )
     )
     assert corrected == pytest.approx(expected)
     assert corrected != uncorrected

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rankgym.catalog import TASKS, env_id
-from rankgym.recipes import ALGORITHMS
+from rankgym.recipes import SB3_ALGORITHMS
 
 _POLICIES = {
     "unconstrained": "Sorts by relevance, and ignores the targets.",
@@ -19,14 +19,18 @@ _POLICIES = {
     "informed": "Privileged: it is told how the world reacts, and plays online by that law. It "
     "shows how much room there is to learn.",
     "oracle": "Knows the whole episode in advance. No policy can expect to do better.",
-    **{algo: f"{algo.upper()} from Stable-Baselines3, trained on the task." for algo in ALGORITHMS},
+    **{
+        algo: f"{algo.upper()} from Stable-Baselines3, trained on the task."
+        for algo in SB3_ALGORITHMS
+    },
+    "es": "The model-free network, trained on the task by evolution strategies.",
 }
 _SETTINGS = {
     ("start", "clearing"): "Its prices start where the training data would just meet the targets.",
     ("correction", False): "It does not correct its estimate of relevance by the clicks.",
     ("let_go", False): "It tries to keep every provider.",
     ("action", "scores"): "It gives the ranking itself, with no solver.",
-    ("plain", True): "It has no learning aids.",
+    ("plain", True): "It is the model-free network, with no learning aids.",
 }
 COLUMNS = {
     "regret": "How much less the policy earns in an episode than the oracle, which knows the "

@@ -27,6 +27,12 @@ def curious(train_env, dev_env, seed):
         assert isinstance(env.reset()[0], dict)
     return lambda observation: observation["relevance"]
 
+def same_step(train_env, dev_env, seed):
+    assert (train_env.num_envs, train_env.metadata["autoreset_mode"].value) == (4, "SameStep")
+    policy = lambda observations: observations[:, :6]
+    policy.batched = True
+    return policy
+
 def sloppy(train_env, dev_env, seed):
     return natural, {"steps": [1], "reward": [2]}
 """
@@ -77,3 +83,9 @@ def test_the_correction_is_a_setting_where_there_are_clicks(run):
     result = run(policy, '"Clicks"')
     assert "correction=True" in result["about"]["params"]
     assert result["run"]["task_id"] == "RankConstraint-Clicks-v0"
+
+
+def test_a_factory_chooses_its_autoreset_mode_and_its_policy_may_take_batches(run):
+    result = run('{policy="methods:same_step", num_envs=4, autoreset_mode="SameStep"}')
+    assert result["seconds_per_decision"] > 0
+    assert "autoreset_mode must be" in run('{policy="methods:same_step", autoreset_mode="Never"}')
