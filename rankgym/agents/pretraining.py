@@ -1,6 +1,7 @@
 """Training the network that `pretrained` ships, on generated problems and on no named task."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -62,8 +63,9 @@ def _evolve_finish(layers: Layers, problems: int, generations: int, seed: int) -
         player, problem = _player(task), task.problem
         player = player.changed(learned=player.learned | {"layers": layers})
         pairs = _PAIRS_IF_LARGE if problem.horizon * problem.n_constraints > _LARGE else _PAIRS
-        options = {"split": "test", "resample": not problem.calendar, "action": "ranking"}
-        envs = RankingConstraintVectorEnv(2 * pairs, task=task, **options)
+        envs = RankingConstraintVectorEnv(
+            2 * pairs, task=task, split="test", resample=not problem.calendar, action="ranking"
+        )
         return finishing_population(player, task), envs, finishing_scales(player)
 
     (weights,) = first_finish(len(FEATURES), LONGEST_IN_TRAINING + 1, np.random.default_rng(seed))
@@ -96,6 +98,6 @@ def generated_episodes(index: int) -> TrainingEpisodes:
 
 def _player(task: Task) -> NetworkController:
     """With its settings for clicks and seasons given, since it has no network to tune them for."""
-    given = {"prior": PRIOR, "optimism": OPTIMISM} if task.problem.clicks else {}
+    given: dict[str, Any] = {"prior": PRIOR, "optimism": OPTIMISM} if task.problem.clicks else {}
     given |= {"cost": 30 * task.price_unit.max(), "spare": 0.0} if task.problem.season else {}
     return NetworkController(RankingConstraintEnv(task=task), **given)
