@@ -25,6 +25,7 @@ from rankgym.controllers.files import (
     read_controller,
     write_controller,
 )
+from rankgym.controllers.finish import is_steered
 from rankgym.controllers.model_free import ModelFree
 from rankgym.controllers.network import ACTIVATIONS, Layers, NetworkController, Normalisation
 from rankgym.envs.aids import PriceScale, decode_prices, with_pace
@@ -93,6 +94,13 @@ class Agent(Trained, NetworkController):
         correction = {"correction": True, "prior": PRIOR, "optimism": OPTIMISM}
         return self.defaults | (correction if env.problem.clicks else {})
 
+    def refitted(self, env: Any) -> Self:
+        """Its record also lists the aids that it gets on this `env`'s task."""
+        agent = super().refitted(env)
+        if "aids" in agent.params:
+            agent.params["aids"] = list(dict.fromkeys(agent.params["aids"] + aids_on(env.problem)))
+        return agent
+
     def answer(self, features: np.ndarray) -> np.ndarray:
         if self.model is None:
             return np.zeros(len(features))
@@ -117,6 +125,11 @@ class Agent(Trained, NetworkController):
 
     def _with_normalisation(self) -> dict[str, Any]:
         return self.learned | {"normalisation": self.normalisation()}
+
+
+def aids_on(problem: Problem) -> list[str]:
+    """The learning aids that the recipe's agent acts with on this `problem`, but not on all."""
+    return ["correction=True"] * problem.clicks + ["observation=tokens"] * is_steered(problem)
 
 
 def layers_of(model: Any) -> Layers:
@@ -148,6 +161,7 @@ class ModelFreeAgent(Trained, ModelFree):
     """The model-free network, as `rankgym.train` gives it with `algo="es"` or `plain=True`."""
 
     evolved = "weights"
+    loaded_model_file: bytes | None = None  # kept unread, to be saved again
 
     def changed(self, **attributes: Any) -> Self:
         """A copy with other `attributes`, and with the weights that its model has by now."""
@@ -163,7 +177,7 @@ class ModelFreeAgent(Trained, ModelFree):
         """For SB3's own `load`. `load_agent` needs only the weights in `learned`."""
         if self.model:
             self.model.save(file := io.BytesIO())
-        return file.getvalue() if self.model else None
+        return file.getvalue() if self.model else self.loaded_model_file
 
 
 class FlatAgent(Trained):
@@ -231,5 +245,7 @@ def load_agent(path: str | os.PathLike[str]) -> Trained:
         raise ValueError(f"{folder / SETTINGS} is damaged: {error}") from error
     if not isinstance(agent, ModelFreeAgent):
         agent.model = read_model(folder / MODEL, algo)
+    elif algo != "es" and (folder / MODEL).exists():
+        agent.loaded_model_file = (folder / MODEL).read_bytes()
     agent.curve = pd.read_csv(folder / CURVE)
     return agent

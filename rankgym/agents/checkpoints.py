@@ -33,6 +33,7 @@ class Checkpoints:
         self.state: dict[str, Any] = {"done": 0, "curve": [], "best": {}, "stage": {}}
         self.file: Path | None = None
         self.writer: Any = None
+        self._first_logged = 0
 
     @property
     def done(self) -> int:
@@ -42,11 +43,9 @@ class Checkpoints:
     def save_to(self, folder: Path, identity: str, saved: dict[str, Any] | None) -> None:
         """Write each checkpoint into the `folder`, carrying on from what was `saved` there."""
         require("tensorboard", "rl")
-        from torch.utils.tensorboard import SummaryWriter
-
         self.file, self.state = folder / PROGRESS, saved or self.state | {"identity": identity}
         # Whatever an earlier run logged from this step on is no part of this one.
-        self.writer = SummaryWriter(str(folder / LOGS), purge_step=self.done + bool(saved))
+        self._first_logged = self.done + bool(saved)
         self.bar.update(self.done)
 
     def advance(self, steps: int) -> bool:
@@ -66,11 +65,7 @@ class Checkpoints:
         if self.file:
             torch.save(state, content := io.BytesIO())  # On a file it hides a full disk's error.
             write_bytes(self.file, content.getvalue())
-            logged = {"train/return": self._train_return(), "dev/return": scores["objective"]}
-            logged |= {f"dev/{name}": scores[name] for name in ("regret", "targets_met")}
-            for name, value in logged.items():
-                self.writer.add_scalar(name, value, self.done)
-            self.writer.flush()
+            self._log(self.file.with_name(LOGS), scores)
 
     def go_back_to_best(self) -> None:
         """Give the agent the weights that did best on dev, and the record of its training."""
@@ -81,6 +76,17 @@ class Checkpoints:
     def close(self) -> None:
         if self.writer:
             self.writer.close()
+
+    def _log(self, folder: Path, scores: Any) -> None:
+        """Only after the checkpoint is written: on a full disk the writer's thread would crash."""
+        from torch.utils.tensorboard import SummaryWriter
+
+        self.writer = self.writer or SummaryWriter(str(folder), purge_step=self._first_logged)
+        logged = {"train/return": self._train_return(), "dev/return": scores["objective"]}
+        logged |= {f"dev/{name}": scores[name] for name in ("regret", "targets_met")}
+        for name, value in logged.items():
+            self.writer.add_scalar(name, value, self.done)
+        self.writer.flush()
 
     def _train_return(self) -> float:
         """Of the agent as it would be deployed, which explores no more."""

@@ -119,8 +119,8 @@ class RankingPolicy(ActorCriticPolicy):
         )
         self._season = int(observation_space["period"].high[0]) if "period" in names else 0
         self._tokenizers: dict[tuple[Any, ...], Tokenizer] = {}
-        # A rollout buffer holds only observations, so the memory that came with each is kept here.
-        self._memories: dict[bytes, np.ndarray] = {}
+        # A rollout buffer holds only observations, so the tokens of each are kept here.
+        self._made: dict[bytes, tuple[torch.Tensor, ...]] = {}
         self._running, self._has_learned = np.empty((0, 0)), False
 
     def _build_mlp_extractor(self) -> None:
@@ -131,10 +131,10 @@ class RankingPolicy(ActorCriticPolicy):
         if "relevance" in obs:
             shown = _as_arrays(obs)
             if self._has_learned:
-                self._memories, self._has_learned = {}, False
+                self._made, self._has_learned = {}, False
             self._running = self._memory_for(shown, self._running)
-            self._memories.update(zip(_keys(shown), self._running.copy(), strict=True))
             obs = self._tokens(shown, self._running)
+            self._made.update(zip(_keys(shown), zip(*obs.values(), strict=True), strict=True))
         return super().forward(obs, deterministic)
 
     def evaluate_actions(self, obs: Any, actions: torch.Tensor) -> Any:
@@ -146,8 +146,11 @@ class RankingPolicy(ActorCriticPolicy):
         """The network's output on tokens, or on the `obs` of this rollout or of its next step."""
         if "relevance" in obs:
             shown = _as_arrays(obs)
-            rows = zip(_keys(shown), self._memory_for(shown, self._running), strict=True)
-            obs = self._tokens(shown, np.array([self._memories.get(key, new) for key, new in rows]))
+            rows = [self._made[key] for key in _keys(shown) if key in self._made]
+            if len(rows) == len(shown["relevance"]):
+                obs = Tokens(*map(torch.stack, zip(*rows, strict=True)))._asdict()
+            else:
+                obs = self._tokens(shown, self._memory_for(shown, self._running).copy())
         return self.features_extractor(obs)
 
     def predict_values(self, obs: Any) -> torch.Tensor:
@@ -196,9 +199,8 @@ class RankingPolicy(ActorCriticPolicy):
         return (scores if is_batch else scores[0]), state
 
     def _tokenizer(self, shown: Mapping[str, np.ndarray]) -> Tokenizer:
-        if (
-            key := tuple((name, each.shape[1]) for name, each in shown.items())
-        ) not in self._tokenizers:
+        key = tuple((name, each.shape[1]) for name, each in shown.items())
+        if key not in self._tokenizers:
             if "period" in shown and not self._season:
                 raise ValueError("a dict does not show a season's length; use observation='tokens'")
             season = self._season * ("period" in shown)

@@ -1,6 +1,7 @@
 """The two stages that a training run may have: Stable-Baselines3, and then evolution strategies."""
 
 from collections.abc import Callable
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -38,12 +39,8 @@ class _UntilSteps(BaseCallback):
 
     def __init__(self, checkpoints: Checkpoints, steps: int, members: int) -> None:
         super().__init__()
-        self.checkpoints, self.steps, self.members, self.is_spent = (
-            checkpoints,
-            steps,
-            members,
-            False,
-        )
+        self.checkpoints, self.steps, self.members = checkpoints, steps, members
+        self.is_spent = False
 
     def _on_step(self) -> bool:
         stride = self.model.n_envs // self.members
@@ -83,8 +80,13 @@ def evolve(
         agent.set_weights(stage["agent"])
         vars(evolution).update({name: stage[name].numpy()[()] for name in _CARRIED})
     most = envs.num_envs * task.longest_period("train") * (task.problem.season or 1)
+    if steps.start == 0 and 1 < len(steps) < most:
+        raise ValueError(
+            f"a generation takes {most:,} steps on this task, but steps is {len(steps):,}; "
+            "give more, or steps=1 for the untrained network"
+        )
     host: Any = SimpleNamespace(num_timesteps=checkpoints.done, logger=Logger(None, []))
-    host.get_env = lambda: envs
+    host.get_env, host.save = lambda: envs, lambda path: agent.save(Path(path).with_suffix(""))
     callback.init_callback(host)
     callback.on_training_start({"agent": agent}, {})
     goes_on = checkpoints.done + most <= steps.stop

@@ -8,9 +8,8 @@ import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from rankgym._core.checks import check_count
-from rankgym.agents.agent import Agent
+from rankgym.agents.agent import Agent, aids_on
 from rankgym.agents.episodes import TrainingEpisodes
-from rankgym.controllers.finish import is_steered
 from rankgym.controllers.outside_policies import check_same_observations
 from rankgym.envs.features import LARGEST_FEATURE
 from rankgym.envs.sb3 import BatchedVecEnv
@@ -79,13 +78,11 @@ class SharedVecEnv(SubEnvs):
     def as_agent(self, model: Any) -> Agent:
         """A `model` that was trained here, as a policy for the plain task and for any other."""
         check_same_observations(model, self.observation_space)
-        problem = self.player.problem
-        clicks = ["correction=True"] * problem.clicks
-        steered = ["observation=tokens"] * is_steered(problem)
+        aids = ["SharedVecEnv", "reward=regret", "observation=features", "resample=True"]
         record = {
             "algo": type(model).__name__.lower(),
             "options": {"action": self.player.params["action"]},
-            "aids": ["reward=regret", "observation=features", *clicks, *steered],
+            "aids": aids + aids_on(self.player.problem),
             "steps": model.num_timesteps // self.members,
             "best_at": model.num_timesteps // self.members,
             "task": None,

@@ -7,7 +7,7 @@ import numpy as np
 
 from rankgym._core.checks import check_choice, check_number
 from rankgym.controllers.decisions import Adapter
-from rankgym.envs.correction import ClickCorrection, click_correction, note_clicks
+from rankgym.envs.correction import click_correction
 from rankgym.problem import Problem
 from rankgym.situation import Situation
 from rankgym.solvers.objective import ProblemSpec
@@ -21,11 +21,13 @@ ADAPTER_SETTINGS = ("correction", "prior", "optimism", "cost", "spare")
 def note_feedback(
     controller: Any, memory: np.ndarray, items: np.ndarray, clicks: np.ndarray, expected: np.ndarray
 ) -> None:
-    """Tell a live controller's correction, if it has one, of clicks and of expected clicks."""
-    for adapter, place in zip(controller.adapters, controller.memory_places[1:], strict=True):
-        if isinstance(adapter, ClickCorrection):
+    """Tell a live controller, and each adapter that listens, of clicks and of expected clicks."""
+    for part, place in zip(
+        [controller, *controller.adapters], controller.memory_places, strict=True
+    ):
+        if hasattr(part, "note_clicks"):
             for entry in zip(items.tolist(), clicks.tolist(), expected.tolist(), strict=True):
-                note_clicks(memory[0, place], *entry)
+                part.note_clicks(memory[0, place], *entry)
 
 
 class SeasonGoals(NamedTuple):

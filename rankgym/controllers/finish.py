@@ -78,6 +78,10 @@ class Steering(NamedTuple):
     def first_memory(self) -> np.ndarray:
         return np.zeros(self.tokenizer.memory_size)
 
+    def note_clicks(self, memory: np.ndarray, item: int, clicks: float, expected: float) -> None:
+        """As `Tokenizer.note_clicks`, for a live ranker."""
+        self.tokenizer.note_clicks(memory, item, clicks, expected)
+
     def adapt(self, spec: ProblemSpec, situation: Situation, memory: np.ndarray) -> None:
         tokens, in_season = (
             self.tokenizer.look(situation, memory),

@@ -46,7 +46,9 @@ class Informed(Lookahead):
         seed: For sampling the past requests.
         foresight: What the rest of a visit, or the later wear, counts for: 1 is its estimate.
             Under fatigue it is tuned on dev if left out.
-        margin: This and the other settings are those of `lookahead`.
+        margin: As for `lookahead`.
+        evidence: As for `lookahead`.
+        use_dev: As for `lookahead`.
     """
 
     defaults = {**Lookahead.defaults, "foresight": 1.0}

@@ -46,6 +46,10 @@ class ModelFree(Controller):
         tokens = self._tokenizer.look(situation, memory, self._weights.pacing)
         return sort_rows(item_scores(self._weights, tokens).astype(float))
 
+    def note_clicks(self, memory: np.ndarray, item: int, clicks: float, expected: float) -> None:
+        """As `Tokenizer.note_clicks`, for a live ranker."""
+        self._tokenizer.note_clicks(memory, item, clicks, expected)
+
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         return Tokenizer(self.problem.layout)

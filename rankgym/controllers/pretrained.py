@@ -15,7 +15,7 @@ WEIGHTS = Path(__file__).with_name("pretrained.npz")
 
 
 class Pretrained(NetworkController):
-    """Needs no training and no torch: from your train split it learns only its features' curves."""
+    """Needs no training and no torch: it learns curves from your task, and no weights."""
 
     defaults = {}
 

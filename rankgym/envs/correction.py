@@ -35,6 +35,10 @@ class ClickCorrection(NamedTuple):
         """Correct the `situation`'s relevance; if its clicks are news, after noting them."""
         _correct(self.prior, self.optimism, situation, memory, is_news)
 
+    def note_clicks(self, memory: np.ndarray, item: int, clicks: float, expected: float) -> None:
+        """Add to one `item`'s counts in a row of `memory`, where no situation tells of them."""
+        _note_clicks(memory, item, clicks, expected)
+
 
 def click_correction(
     problem: Problem, prior: float = PRIOR, optimism: float = OPTIMISM
@@ -45,7 +49,7 @@ def click_correction(
 
 
 @compiled
-def note_clicks(table: np.ndarray, item: int, clicks: float, expected: float) -> None:
+def _note_clicks(table: np.ndarray, item: int, clicks: float, expected: float) -> None:
     """Add to one item's entry in a correction's memory."""
     entry = 3 * (item % (len(table) // 3))
     if table[entry + _ITEM] != item:
@@ -64,7 +68,9 @@ def _correct(
         for slot in range(views.shape[1] if is_news else 0):
             if views[row, slot] > 0:
                 expected = views[row, slot] * max(situation.last_relevance[row, slot], 0.0)
-                note_clicks(table, situation.last_items[listing, slot], clicks[row, slot], expected)
+                _note_clicks(
+                    table, situation.last_items[listing, slot], clicks[row, slot], expected
+                )
         for slot in range(relevance.shape[1]):
             item, seen, expected = situation.items[listing, slot], prior, prior
             entry = 3 * (item % (len(table) // 3))

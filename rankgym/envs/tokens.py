@@ -167,6 +167,11 @@ class Tokenizer:
         _write_tokens(*given, situation, memory, tokens)
         return tokens
 
+    def note_clicks(self, memory: np.ndarray, item: int, clicks: float, expected: float) -> None:
+        """Add to one `item`'s counts in a row of `memory`, where no situation tells of them."""
+        first_item = _EPISODE_SIZE + _GROUP_SIZE * self.layout.n_constraints
+        _note_clicks(memory[first_item:], item, clicks, expected)
+
     def spreads(self, memory: np.ndarray) -> np.ndarray:
         """The relevance that a unit of each episode's item tokens stands for, `(B, 1)`."""
         return memory[:, _SPREAD, None]
@@ -327,6 +332,13 @@ def _write_histories(
             # The first requests count less, since wear takes time to build up.
             entry.wear, entry.weight = entry.wear + wear, entry.weight + 1 - 0.9**episode.requests
             shown[slot, 4], shown[slot, 5] = _bounded(wear), _bounded(entry.wear / entry.weight)
+
+
+@compiled
+def _note_clicks(by_item: np.ndarray, item: int, clicks: float, expected: float) -> None:
+    entry = _entry_of(by_item.view(_ITEM), item, True)
+    entry.clicks += clicks
+    entry.expected += expected
 
 
 @inlined

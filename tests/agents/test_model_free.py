@@ -67,6 +67,7 @@ def test_a_plain_agent_of_any_algorithm_is_saved_plays_any_task_and_runs_live(al
     env = small_env(data=data, temporal=True, action="ranking")
     agent = rankgym.train(env, algo, plain=True, steps=900, out="run", hyperparameters=QUICK[algo])
     loaded = rankgym.load_agent("run")
+    loaded.save("run")
     assert Path("run/model.zip").exists() == (algo != "es")
     assert loaded.curve["objective"].nunique() > 1
     for other in (env, log_env(), small_env(data=splits(items=11), season=2)):
@@ -129,6 +130,7 @@ def test_ranking_policy_says_what_env_it_needs(options, message):
         ({"algo": "es", "action": "prices"}, "has no solver"),
         ({"algo": "es", "hyperparameters": {"sigma": 1}}, "unknown hyperparameter of es"),
         ({"algo": "es", "hyperparameters": {"pairs": 0.5}}, "pairs must be a whole number"),
+        ({"algo": "es", "steps": 20}, "a generation takes"),
         ({"device": "abacus"}, "the device 'abacus'"),
         ({"callback": 3}, "callback must be"),
     ],
@@ -149,6 +151,18 @@ def test_a_callback_hears_of_the_training_and_can_stop_it(algo):
     )
     assert stop.n_calls == 3
     assert 0 < agent.params["steps"] < 10_000
+
+
+def test_sb3s_checkpoint_callback_saves_agents_under_evolution_strategies():
+    callback = sb3.common.callbacks.CheckpointCallback(2, "saved")
+    rankgym.train(small_env(), "es", steps=3000, callback=callback)
+    assert rankgym.load_agent(next(Path("saved").iterdir())).params["algo"] == "es"
+
+
+def test_an_agent_lists_the_aids_that_it_gains_on_another_task():
+    agent = rankgym.train(small_env(), steps=1)
+    assert "correction=True" in agent.for_env(small_env(**CLICKS)).params["aids"]
+    assert "correction=True" not in agent.params["aids"]
 
 
 def test_the_return_and_the_dev_regret_go_to_tensorboard():

@@ -11,6 +11,7 @@ from logs import day_of, log_env, random_log
 
 import rankgym
 from rankgym import controllers
+from rankgym.controllers.model_free import ModelFree
 
 ACTIONS = ["scores", "ranking", "matrix", "prices"]
 TRUTH = splits(seed=1)
@@ -156,10 +157,10 @@ def test_the_correction_pays_and_no_one_beats_the_oracle_in_the_mean():
     assert 0 < corrected.mean() < 0.75 * plain.mean()
 
 
-@pytest.mark.parametrize("name", ONLINE)
+@pytest.mark.parametrize("name", [*ONLINE, "model-free"])
 def test_a_live_ranker_that_is_told_the_clicks_does_as_in_the_env(name):
     env = clicks_env(action="ranking")
-    policy = controllers.make(name, env, correction=True)
+    policy = controllers.make(name, env, correction=True) if name in ONLINE else ModelFree(env)
     ranker, (rankings, _) = rankgym.LiveRanker(policy), play(policy, env)
     env.reset(seed=0)
     for scores, ranking in zip(splits()["test"], rankings, strict=True):

@@ -93,7 +93,7 @@ def _inline_as(helper: Any, function: Function) -> Function:
 def _helper(function: Function) -> Function:
     """A way in from Python takes long to compile, so a helper gets one only if Python calls it."""
     entry = cache(lambda: _kernel(function))
-    return cast(Function, wraps(function)(lambda *arguments: entry()(*arguments)))
+    return cast(Function, wraps(function)(lambda *given, **named: entry()(*given, **named)))
 
 
 class _PauseCollecting(event.Listener):

@@ -188,11 +188,12 @@ def _resolve(
         require("stable_baselines3", "rl")
         check_known(f"setting of {kind}:", entry, [each.name for each in fields(Recipe)][1:])
         return None, entry | {"hyperparameters": Recipe(kind, **entry).model_settings}, {}
-    options: dict[str, Any] = {"action": action} | {
-        name: entry.pop(name) for name in _ENV_OPTIONS & set(entry)
-    }
-    EnvOptions(**options)
     policy = find_policy(kind, folder)
+    # A controller corrects its estimate itself, with settings of its own.
+    for_env = _ENV_OPTIONS - {"correction"} if is_controller_class(policy) else _ENV_OPTIONS
+    options: dict[str, Any] = {"action": action}
+    options |= {name: entry.pop(name) for name in for_env & set(entry)}
+    EnvOptions(**options)
     if is_controller_class(policy):
         for task in tasks:
             known = settings_of(policy, RankingConstraintEnv(task=task), entry)

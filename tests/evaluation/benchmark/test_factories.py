@@ -79,7 +79,7 @@ def test_a_curve_without_regret_is_refused(run):
 
 def test_the_correction_is_a_setting_where_there_are_clicks(run):
     policy = '{policy="unconstrained", correction=true, prior=4, optimism=0}'
-    assert "correction" in run(policy)
+    assert "unknown setting of unconstrained" in run(policy)
     result = run(policy, '"Clicks"')
     assert "correction=True" in result["about"]["params"]
     assert result["run"]["task_id"] == "RankConstraint-Clicks-v0"
