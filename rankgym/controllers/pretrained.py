@@ -7,11 +7,15 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from rankgym.controllers.finish import finish_shapes
 from rankgym.controllers.network import Layers, NetworkController
+from rankgym.controllers.ranking_network import by_part
 from rankgym.controllers.tuning import uses_settings
+from rankgym.envs.features import FEATURES
 from rankgym.tasks.task import Task
 
 WEIGHTS = Path(__file__).with_name("pretrained.npz")
+_LONG = 1000  # requests
 
 
 class Pretrained(NetworkController):
@@ -21,7 +25,22 @@ class Pretrained(NetworkController):
 
     @uses_settings()
     def learn(self, task: Task) -> dict[str, Any]:
-        return super().learn(task) | read_network(WEIGHTS)
+        learned = super().learn(task) | read_network(WEIGHTS)
+        if task.problem.horizon > _LONG:
+            learned["finish"] = _halved(learned["finish"])
+        return learned
+
+
+def _halved(flat: np.ndarray) -> np.ndarray:
+    """The finish, half of the way back to the plain paced price.
+
+    It was evolved mostly on short periods. Over a long one its small bias adds up to a miss.
+    """
+    finish = by_part(flat := flat.copy(), finish_shapes(len(FEATURES)))
+    for part in (finish.hidden_to_action, finish.to_action, finish.bias):
+        part /= 2
+    finish.fading[:] = (finish.fading + 1) / 2
+    return flat
 
 
 @cache

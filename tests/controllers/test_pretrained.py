@@ -10,7 +10,10 @@ import rankgym
 from rankgym import controllers
 from rankgym.cli import learning
 from rankgym.controllers.network import NetworkController
-from rankgym.controllers.pretrained import WEIGHTS
+from rankgym.controllers.pretrained import WEIGHTS, read_network
+from rankgym.controllers.rollout import objectives
+from rankgym.envs.episodes import draw_episodes
+from rankgym.evaluation.playing import roll_out
 
 
 def regret(policy, env):
@@ -23,6 +26,18 @@ def test_the_network_beats_no_network_and_the_papers_controller(task):
     found = regret(controllers.make("pretrained", env), env)
     assert found < 0.7 * regret(NetworkController(env), env)
     assert found < regret(controllers.make("stationary", env), env)
+
+
+def test_on_a_long_period_half_of_its_finish_does_better_than_all():
+    env = gym.make("RankConstraint-Marketplace-v0", split="dev", n_items=200, users=4000)
+    policy, unwrapped = controllers.make("pretrained", env), env.unwrapped
+    whole = policy.changed(learned=policy.learned | read_network(WEIGHTS))
+    episodes = draw_episodes(unwrapped.task, "dev", False, 4, 0)
+    halved, unhalved = (
+        objectives(unwrapped.task, "dev", episodes, roll_out(each, unwrapped, episodes, 0))
+        for each in (policy, whole)
+    )
+    assert np.mean(halved) > np.mean(unhalved) + 5
 
 
 def test_it_needs_no_torch():
