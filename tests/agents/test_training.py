@@ -124,7 +124,8 @@ def test_training_works_under_clicks_in_seasons_and_under_churn(changes):
     table = rankgym.evaluate(rankgym.load_agent("run"), env, 1)
     assert play(agent, env)[1] == pytest.approx(table["objective"][0])
     assert ("correction=True" in agent.params["aids"]) == ("progress" in changes)
-    for aid in agent.params["aids"]:  # Each is an option of the env.
+    assert agent.params["aids"][0] == "SharedVecEnv"
+    for aid in agent.params["aids"][1:]:  # Each is an option of the env.
         name, value = aid.split("=")
         env.unwrapped.variant(**{name: value == "True" or value})
 
