@@ -35,7 +35,7 @@ from rankgym.tasks.settings import read_toml
 HERE = Path(__file__).parent
 PAPERS = ("myopic", "stationary", "predictive", "cost-aware")
 BEST, BEST_FROM_ZERO = "The paper's best", "The paper's best from zero"
-HEADLINE = ("lookahead", "pretrained", "ppo", BEST, BEST_FROM_ZERO)
+HEADLINE = ("lookahead", "pretrained", "ppo", "es", BEST, BEST_FROM_ZERO)
 KEPT_COLUMNS = {"episode", "contexts", "objective", "utility", "violation", "regret"}
 KEPT_COLUMNS |= {"targets_met", "oracle_gap", "twin_regret", "split_share", "split_size"}
 DIGITS, CURVE_DIGITS = 8, 4
@@ -48,8 +48,10 @@ DUELS = [
     ("pretrained", BEST),
     ("ppo", BEST),
     ("ppo", "lookahead"),
-    ("ppo on scores", BEST),
-    ("ppo on scores", BEST_FROM_ZERO),
+    ("es", BEST),
+    ("es", "lookahead"),
+    ("ppo (model-free)", "myopic"),
+    ("ppo (model-free)", "lookahead"),
     ("lookahead", "lookahead (no correction)"),
     ("lookahead", "lookahead (keeps all)"),
 ]
@@ -99,7 +101,7 @@ def missing(results: Results) -> list[str]:
         ]
         for listed in own["policies"]:
             entry = {"policy": listed} if isinstance(listed, str) else listed
-            name, wanted = entry.get("name", entry["policy"]), (suite | own)["seeds"]
+            name, wanted = entry.get("name", entry["policy"]), (suite | own | entry)["seeds"]
             for task in entry.get("tasks", tasks):
                 if task not in entry.get("skip", ()) and seeds.get((task, name), 0) < wanted:
                     lacking.append(f"{name} on {task}: {seeds.get((task, name), 0)} of {wanted}")
@@ -140,7 +142,7 @@ def markdown(cells: pd.DataFrame, corner: str = "", left: int = 1) -> str:
 
 def headline(board: pd.DataFrame, cells: pd.DataFrame) -> str:
     seeds = sorted(set(board.loc[board["policy"] == "ppo", "seeds"]))
-    over = f", and for `ppo` over {' or '.join(map(str, seeds))} seeds" if seeds else ""
+    over = f", and for `ppo` and `es` over {' or '.join(map(str, seeds))} seeds" if seeds else ""
     caption = (
         f"Regret at cost 10: the mean over the test episodes{over}. Lower is better.\n"
         f"A score is the regret as a share of `{REFERENCE}`'s, in the geometric mean over a "
@@ -152,11 +154,15 @@ def headline(board: pd.DataFrame, cells: pd.DataFrame) -> str:
 
 
 def by_suite(cells: pd.DataFrame) -> str:
-    """Policies by tasks, for the core suite and for the rest."""
+    """Policies by tasks, for each suite."""
     cells = cells.drop(columns=["oracle", BEST, BEST_FROM_ZERO])
-    core = cells.index.isin(read_suite("core")["tasks"]) | cells.index.str.contains(r"\(core")
-    parts = (cells[chosen].T.dropna(how="all") for chosen in (core, ~core) if chosen.any())
-    return "\n\n".join(markdown(part.sort_values(part.columns[0], key=_lead)) for part in parts)
+    tables = []
+    for suite in SUITES:
+        tasks = cells.index.str.removesuffix(" excerpt").isin(read_suite(suite)["tasks"])
+        chosen = tasks | cells.index.str.startswith(f"Score ({suite}")
+        table = cells[chosen].T.dropna(how="all")
+        tables.append(markdown(table.sort_values(table.columns[0], key=_lead)))
+    return "\n\n".join(tables)
 
 
 def _lead(texts: pd.Series) -> pd.Series:
