@@ -52,6 +52,10 @@ class Problem(ReadOnlyArrays):
         estimated: Whether the scores only estimate a hidden true relevance.
         churn: Whether users leave after worse pages.
         fatigue: Whether items wear when they are shown.
+        sample_rate: The share of the traffic that the data holds. The weights by position are those
+            of all the requests that one stands for, so every total is at full scale.
+        score_sizes: The least and the most that a training request's largest score usually is.
+        usual_supply: All the exposure that one real request hands out, on average.
     """
 
     weights: Any
@@ -75,6 +79,9 @@ class Problem(ReadOnlyArrays):
     estimated: bool = False
     churn: bool = False
     fatigue: bool = False
+    sample_rate: float = 1.0
+    score_sizes: tuple[float, ...] = ()
+    usual_supply: float = 0.0
 
     def __post_init__(self) -> None:
         """Compiled code trusts these shapes and ranges, so every problem is checked when made."""
@@ -83,6 +90,11 @@ class Problem(ReadOnlyArrays):
         check_count("horizon", self.horizon)
         check_count("season", self.season, least=0)
         check_limit("steps", self.horizon * (self.season or 1), "an episode")
+        own["sample_rate"] = float(check_array("sample_rate", self.sample_rate, (), 1e-9, 1))
+        own["score_sizes"] = tuple(
+            check_array("score_sizes", self.score_sizes, (None,))[:2].tolist()
+        )
+        own["usual_supply"] = float(check_array("usual_supply", self.usual_supply, ()))
         own["targets"] = check_array("targets", self.targets, (m,))
         own["cost"] = check_array("cost", self.cost, (m,), low=0)
         for name in ("utility_weights", "exposure_weights"):
@@ -135,6 +147,7 @@ class Problem(ReadOnlyArrays):
                 horizon=int(self.horizon),
                 traffic=np.empty(0) if self.traffic is None else self.traffic,
                 has_unavailable=bool(self.has_unavailable),
+                sample_rate=self.sample_rate,
             )
         )
 

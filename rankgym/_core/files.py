@@ -85,7 +85,7 @@ class Outputs:
             yield (draft := Path(folder, path.name))
             self.check(path)  # It may have changed while the command worked.
             # Both count for a moment, so that a kill at any point leaves a file that is on record.
-            old, new = _checksum(path) if path.exists() else b"", _checksum(draft)
+            old, new = checksum_of(path) if path.exists() else b"", checksum_of(draft)
             write_bytes(record, old + b"\n" + new)
             draft.replace(path)
             write_bytes(record, new)
@@ -98,7 +98,7 @@ class Outputs:
         if not path.is_file():
             return "is a broken link or a special file"
         if (record := _record_of(path)).is_file():
-            unchanged = _checksum(path) in record.read_bytes().split()
+            unchanged = checksum_of(path) in record.read_bytes().split()
             return "" if unchanged else "has changed since rankgym wrote it"
         return "" if self.recognises(path) else "exists, and rankgym has no record of writing it"
 
@@ -121,6 +121,12 @@ def sole_use(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def process_lock(name: str) -> FileLock:
+    """A lock between this user's processes on this machine. It ends with the one that holds it."""
+    user = os.getuid() if hasattr(os, "getuid") else ""
+    return FileLock(Path(tempfile.gettempdir(), f"rankgym-{user}-{name}.lock"), thread_local=False)
+
+
 def is_same_file(first: Path, second: Path) -> bool:
     """Through links and other spellings, and for files that do not exist yet."""
     with suppress(OSError):
@@ -132,6 +138,6 @@ def _record_of(path: Path) -> Path:
     return path.parent / _RECORDS / f"{path.name}.sha256"
 
 
-def _checksum(path: Path) -> bytes:
+def checksum_of(path: Path) -> bytes:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest().encode()

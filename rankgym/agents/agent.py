@@ -50,8 +50,8 @@ class Trained(Controller):
         """The keywords of its task, unless that was made from arrays."""
         return self.params["task"]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the agent into the folder `path`, for `rankgym.load_agent`."""
+    def save(self, path: str | os.PathLike[str], force: bool = False) -> None:
+        """Write the agent into the folder `path`, for `rankgym.load_agent`. It needs no `force`."""
         folder = Path(path)
         if (content := self._model_file()) is not None:
             write_bytes(folder / MODEL, content)
@@ -113,8 +113,8 @@ class Agent(Trained, NetworkController):
             return super().normalisation()
         return scaler.obs_rms.mean, np.sqrt(scaler.obs_rms.var + scaler.epsilon), scaler.clip_obs
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the agent into the folder `path`, for `rankgym.load_agent`."""
+    def save(self, path: str | os.PathLike[str], force: bool = False) -> None:
+        """Write the agent into the folder `path`, for `rankgym.load_agent`. It needs no `force`."""
         Trained.save(self.changed(learned=self._with_normalisation()), path)
 
     def stored(self) -> Stored:

@@ -126,6 +126,10 @@ def introduce(task: "Task") -> None:
         f"{task.name}: {steps} x {items}, {m:,} constraint{'s' if m > 1 else ''}; "
         f"{sizes} {unit} in train / dev / test"
     )
+    if problem.sample_rate < 1:
+        click.echo(
+            f"  the data is {problem.sample_rate:.3g} of the traffic; totals are for all of it"
+        )
     if dates := _dates(task):
         click.echo(f"  {dates}")
     for note in task.notes:

@@ -133,7 +133,7 @@ def evaluate(
     if save:
         name, controller, dev = choose_on_dev(found, comparison, env, settings, seed)
         outputs.check(save)  # A live ranker may have saved its period there meanwhile.
-        controller.save(save)
+        controller.save(save, force)
         met = {"dev": dev["targets_met"]}
         if split == "test":
             met["test"] = comparison.episodes.groupby("policy")["targets_met"].mean()[name]

@@ -31,6 +31,7 @@ _OPTIONS = [
     click.option("--boost", metavar="VALUES", help="Targets as multiples of the natural exposure."),
     click.option("--share", metavar="VALUES", help="Targets as shares of all exposure."),
     click.option("--cost", metavar="VALUES", help="Per unit of unmet exposure.  [default: 10]"),
+    click.option("--sample-rate", type=float, help="The share of the traffic that the log holds."),
     click.option("--horizon", type=int, help="Steps in an episode."),
     click.option(
         "--period",
@@ -222,13 +223,13 @@ def task_files(keywords: dict[str, Any]) -> list[Path]:
 def _is_idle_controller(path: Path) -> bool:
     """Controllers are known by their contents, since Python and live rankers save them too."""
     from rankgym._core.files import ADVICE
-    from rankgym.controllers.files import read_controller
+    from rankgym.controllers.files import holds_counts, read_controller
 
     try:
         stored = read_controller(path) if path.suffix.lower() in CONTROLLER else None
     except ValueError:
         return False
-    if stored and stored.extras.get("step"):
+    if stored and holds_counts(path):
         raise FileExistsError(f"{path} holds a live ranker's period in progress; {ADVICE}")
     return stored is not None and not {"agent", "plain-agent", "model-free-agent"} & set(
         stored.names

@@ -82,7 +82,8 @@ def make(name: str, env: gym.Env | gym.vector.VectorEnv, **params: Any) -> Any:
         env: Gives the task, and the form of the actions. Its test split is not learned from.
         **params: `seed`, and the controller's settings. Those left out take their default, or are
             tuned on the dev split. Under clicks there are also `correction`, `prior` and
-            `optimism`, and in a season `cost` and `spare`.
+            `optimism`, and in a season `cost` and `spare`. `reserve` is the share of a usual
+            period's traffic that may never come.
     """
     check_known("controller", [name], REGISTRY)
     return REGISTRY[name](env, **params)

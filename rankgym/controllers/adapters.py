@@ -1,4 +1,4 @@
-"""What any controller is told about clicks and seasons, by a change to the situation it sees."""
+"""What any controller is told about clicks, seasons and outages, by a change to the situation it sees."""
 
 import itertools
 from typing import Any, NamedTuple
@@ -6,16 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankgym._core.checks import check_choice, check_number
+from rankgym._core.jit import compiled
 from rankgym.controllers.decisions import Adapter
 from rankgym.envs.correction import click_correction
 from rankgym.problem import Problem
-from rankgym.situation import Situation
+from rankgym.situation import Situation, share_done
 from rankgym.solvers.objective import ProblemSpec
 from rankgym.tasks.task import Task
 
 Params = dict[str, Any]
 
 ADAPTER_SETTINGS = ("correction", "prior", "optimism", "cost", "spare")
+_MOST_HASTE = 50.0
 
 
 def note_feedback(
@@ -49,11 +51,39 @@ class SeasonGoals(NamedTuple):
         situation.targets[:] *= (1 + self.spare) * wanted
 
 
+class Reserve(NamedTuple):
+    """Plans as if this `share` of a usual period's traffic may never come.
+
+    What is still needed must then come from fewer requests, which is as if more were needed of all
+    that are left. A cap, and a target that follows the traffic, lose nothing in an outage.
+    """
+
+    share: float
+
+    def first_memory(self) -> np.ndarray:
+        return np.zeros(0)
+
+    def adapt(self, spec: ProblemSpec, situation: Situation, memory: np.ndarray) -> None:
+        _hold_in_reserve(spec, self.share, situation)
+
+
+@compiled
+def _hold_in_reserve(spec: ProblemSpec, share: float, situation: Situation) -> None:
+    targets, exposure = situation.targets, situation.exposure
+    for row in range(len(targets)):
+        left = 1 - share_done(spec, situation, row, 0.0)
+        haste = left / max(left - share, left / _MOST_HASTE, 1e-12)
+        for j in range(targets.shape[1]):
+            if spec.shares[j] == 0 and 0 <= exposure[row, j] < targets[row, j]:
+                targets[row, j] = exposure[row, j] + haste * (targets[row, j] - exposure[row, j])
+
+
 def adapter_defaults(problem: Problem, given: Params) -> Params:
     """The adapters' settings on this problem. None is to be tuned."""
     defaults: Params = {"correction": False} if problem.clicks else {}
     if problem.clicks and given.get("correction"):
         defaults |= {"prior": None, "optimism": None}
+    defaults |= {"reserve": 0.0} if "reserve" in given else {}
     return defaults | ({"cost": None, "spare": None} if problem.season else {})
 
 
@@ -61,6 +91,7 @@ def check_adapter_params(params: Params) -> None:
     check_choice("correction", params.get("correction", False), (True, False))
     for name in ADAPTER_SETTINGS[1:]:
         check_number(name, params.get(name))
+    check_number("reserve", params.get("reserve"), below=1)
     if params.get("prior") == 0:
         raise ValueError("prior must be above 0")
 
@@ -87,4 +118,4 @@ def make_adapters(problem: Problem, params: Params) -> list[Adapter]:
         adapters.append(click_correction(problem, params["prior"], params["optimism"]))
     if problem.season and "spare" in params:
         adapters.append(SeasonGoals(params["cost"], params["spare"], problem.season))
-    return adapters
+    return adapters + ([Reserve(float(params["reserve"]))] if params.get("reserve") else [])

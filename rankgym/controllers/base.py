@@ -13,7 +13,7 @@ import numpy as np
 from rankgym._core.checks import check_count, check_known, read_only
 from rankgym.controllers import adapters
 from rankgym.controllers.decisions import ActionForm, Adapter, Decision, as_action, ask
-from rankgym.controllers.files import Stored, names_of, write_controller
+from rankgym.controllers.files import Stored, names_of, write_over_no_counts
 from rankgym.controllers.tuning import Params, fit, uses_settings
 from rankgym.envs.episodes import Episode
 from rankgym.envs.optimum import Played
@@ -192,9 +192,14 @@ class Controller:
         self._spare[count] = spare
         return (action if batch else action[0]), memory
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the controller to the file `path`, for `rankgym.load_controller`."""
-        write_controller(Path(path), self.stored())
+    def save(self, path: str | os.PathLike[str], force: bool = False) -> None:
+        """Write the controller for `rankgym.load_controller`.
+
+        Args:
+            path: The file. One that holds a live ranker's counts is refused.
+            force: Replace even such a file.
+        """
+        write_over_no_counts(Path(path), self.stored(), force=force)
 
     def stored(self) -> Stored:
         """All that a file must hold of it."""
@@ -356,7 +361,7 @@ def as_seen_in(mine: Problem, theirs: Problem) -> Problem:
 def difference(mine: Problem, theirs: Problem) -> str | None:
     """The first setting that makes them different problems, if any."""
     settings = ["listed", "calendar", "normalised", "impact", "clicks", "season"]
-    settings += ["churn", "fatigue"]
+    settings += ["churn", "fatigue", "sample_rate"]
     settings += ["names"] if mine.listed else []
     settings += [] if mine.calendar else ["horizon"]
     pairs = {"targets": (mine.targets, theirs.targets)}

@@ -1,6 +1,8 @@
 """A controller's file: an `.npz` of plain arrays, with a JSON header. Nothing is pickled."""
 
+import hashlib
 import json
+import os
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -12,10 +14,14 @@ import numpy as np
 from rankgym import __version__
 from rankgym._core.calendars import Calendar
 from rankgym._core.checks import check_array, check_limit
-from rankgym._core.files import atomic_write, check_format
+from rankgym._core.files import atomic_write, check_format, checksum_of, process_lock
 from rankgym.problem import Problem
 
 FORMAT = 3
+HOW_TO_SHARE = (
+    "to share counts between processes and models, give each the same ledger, as in "
+    "load_controller(path, ledger='sqlite:///ledger.db')"
+)
 # The name under which files know a class of controllers. Unlike its module, that never changes.
 NAMES: dict[Any, str] = {}
 _PARTS = ("problem", "params", "learned", "extras")
@@ -57,6 +63,33 @@ def write_controller(path: Path, stored: Stored) -> None:
     header |= {part: _encode(parts[part], part, arrays) for part in _PARTS}
     with atomic_write(path) as file:
         np.savez_compressed(file, header=json.dumps(header), **arrays)
+
+
+def write_over_no_counts(
+    path: Path, stored: Stored, known: bytes | None = None, force: bool = False
+) -> bytes:
+    """Write the file, unless it holds a live ranker's counts. Returns its checksum.
+
+    It may hold counts if its checksum is the one that the writer has `known`, or under `force`.
+    """
+    name = hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:32]
+    with process_lock(f"saving-{name}"):
+        if not force and path.is_file() and checksum_of(path) != known and holds_counts(path):
+            raise FileExistsError(
+                f"{path} holds a live ranker's counts, which saving over it would erase. Choose "
+                f"another name, or pass force=True; {HOW_TO_SHARE}"
+            )
+        write_controller(path, stored)
+        return checksum_of(path)
+
+
+def holds_counts(path: Path) -> bool:
+    """Whether a live ranker saved this file after it had served."""
+    try:
+        extras = read_controller(path).extras
+    except ValueError:
+        return False
+    return bool(extras.get("step") or extras.get("previous"))
 
 
 def read_controller(path: Path) -> Stored:
@@ -133,6 +166,7 @@ def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 def problem_parts(problem: Problem) -> dict[str, Any]:
     named = (*_ARRAYS, *_OPTIONAL_ARRAYS, *_FLAGS, "horizon", "season", "names", "weights")
+    named += ("sample_rate", "score_sizes", "usual_supply")
     parts = {name: getattr(problem, name) for name in named}
     if not isinstance(problem.weights, np.ndarray):
         entries = problem.weights.tocoo()
@@ -165,6 +199,11 @@ def problem_from(parts: dict[str, Any]) -> Problem:
         names=tuple(map(str, parts["names"])),
         items=None if items is None else tuple(map(str, items)),
         season=parts.get("season", 0),
+        **{
+            name: parts[name]
+            for name in ("sample_rate", "score_sizes", "usual_supply")
+            if name in parts
+        },
         **arrays,
         **flags,
     )

@@ -199,7 +199,7 @@ def _rank(
     for row in range(len(rankings)):
         candidates, stakes = plan_request(spec, forecast, margin, evidence, situation, memory, row)
         ideal = sorted_sum(candidates.relevance, spec.utility_weights, spec.depth)
-        ideal = np.sign(ideal) if spec.normalised else ideal
+        ideal = np.sign(ideal) / spec.sample_rate if spec.normalised else ideal
         churn, step = situation.churn[row], min(situation.visit_step[row], len(visit_rest) - 1)
         rest = _visit_value(spec, candidates, stakes.prices, churn, ideal, visit_rest[step])
         worth[row] = best_worth(spec, candidates, stakes.prices, churn, ideal, rest)[0]

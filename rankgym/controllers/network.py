@@ -98,7 +98,9 @@ class NetworkController(Controller):
     def refitted(self, env: Any) -> Self:
         """The same network, with the curves of this `env`'s task and its adapters tuned anew."""
         kept = {name: value for name, value in self.params.items() if name not in ADAPTER_SETTINGS}
-        own = self.defaults_for(env, {}) | {name: kept[name] for name in self.defaults}
+        own = self.defaults_for(env, {}) | {
+            k: v for k, v in kept.items() if k in (*self.defaults, "reserve")
+        }
         blank = self.changed(problem=env.problem, params=own)
         fitted = fit(blank, env.task, EnvOptions(action="ranking"), 0)
         return fitted.changed(params=kept | fitted.params)

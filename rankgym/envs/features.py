@@ -50,7 +50,7 @@ LARGEST_FEATURE = 5.0
 _HIGHEST_COST = 40  # in units above the paced price; a higher cost looks the same
 
 # A constraint's memory. Then, for each span, the sums of 1, of the price and of the surprise.
-_HAS_ACTED, _EXPOSURE, _FORECAST, _PRICE, _ACTION, _SUMS = range(6)
+_ACTED_AT, _EXPOSURE, _FORECAST, _PRICE, _ACTION, _SUMS = range(6)
 MEMORY = _SUMS + 3 * len(_SPANS)
 ITEM_FEATURES = (
     *FEATURES,  # The mean over the item's constraints.
@@ -218,7 +218,10 @@ def write_features(
             noise, unit = curves.noises[j], curves.units[j]
             exposure, cost = situation.exposure[row, j], situation.cost[row, j]
             _write_rates(curves, j, 0.0, n_slots, usual)
-            _write_shifts(own, exposure, usual, noise, unit / spacing, spec.horizon, shown)
+            requests = situation.step[row] + 1 - own[_ACTED_AT] if len(spec.traffic) else 1.0
+            _write_shifts(
+                own, exposure, requests, usual, noise, unit / spacing, spec.horizon, shown
+            )
 
             need = situation.targets[row, j] - exposure
             need += spec.usual_growth[j] * (left - 1) / spec.horizon
@@ -243,21 +246,27 @@ def write_features(
 def _write_shifts(
     own: np.ndarray,
     exposure: float,
+    requests: float,
     usual: np.ndarray,
     noise: float,
     unit: float,
     horizon: int,
     shown: np.ndarray,
 ) -> None:
-    """Add the last request to the memory's sums, and write what they say. `unit` is in spacings."""
+    """Add the last request to the memory's sums, and write what they say. `unit` is in spacings.
+
+    Live, so many `requests` may have passed since: more with other workers, none in a sample.
+    """
     for knot in range(len(usual)):  # A slope everywhere, so that any exposure has a price.
         usual[knot] += 0.03 * noise / unit * KNOTS[knot]
     for span in range(len(_SPANS)):
         at, kept = _SUMS + 3 * span, 1 - 1 / max(_SPANS[span] * horizon, 3 + 3 * (3 - span))
-        if own[_HAS_ACTED]:
+        if own[_ACTED_AT] and requests > 0:
             own[at] = kept * own[at] + 1
             own[at + 1] = kept * own[at + 1] + own[_PRICE]
-            own[at + 2] = kept * own[at + 2] + exposure - own[_EXPOSURE] - own[_FORECAST]
+            own[at + 2] = (
+                kept * own[at + 2] + (exposure - own[_EXPOSURE]) / requests - own[_FORECAST]
+            )
         price, surprise = own[at + 1] / max(own[at], 1.0), own[at + 2] / (own[at] + 3)
         behaved = interpolate(usual, KNOTS, interpolate(KNOTS, usual, price) + surprise)
         shown[_FIRST_SPAN + 2 * span] = np.arcsinh(2 * (behaved - price) / unit)
@@ -290,9 +299,11 @@ def note_actions(
             price = prices[row, j] = min(max(price, 0.0), situation.cost[row, j])
             from_centre = min((price - curves.centres[j]) / curves.spacings[j], KNOTS[-2])
             _write_rates(curves, j, position, np.floor(position) + 1, rates)
-            own[_EXPOSURE], own[_ACTION] = situation.exposure[row, j], actions[row, j]
+            if own[_ACTED_AT] != situation.step[row] + 1 or not len(spec.traffic):
+                own[_EXPOSURE] = situation.exposure[row, j]
             own[_FORECAST] = interpolate(KNOTS, rates, from_centre)
-            own[_PRICE], own[_HAS_ACTED] = from_centre, 1.0
+            own[_PRICE], own[_ACTION] = from_centre, actions[row, j]
+            own[_ACTED_AT] = situation.step[row] + 1
 
 
 @inlined

@@ -88,6 +88,7 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
     | `task` | A named task, or a TOML file of these keywords, to start from |
     | `name` | The name to show in tables |
     | `n_items` | Keep the first so many items of a matrix |
+    | `sample_rate` | The share of all requests that the data holds. Totals are then at full scale |
     | `split_seed` | Divide one table at random with this seed, even if it has times |
     | `columns` | Columns by role: context, item, score, time, position, group, items, ignore |
     | `dialect` | A dict of any of sep, decimal, encoding, header, sheet and group_sep |

@@ -98,7 +98,8 @@ def _score_range(task: Task, truth: bool) -> tuple[float, float]:
 
 def _progress_range(task: Task) -> tuple[np.ndarray, np.ndarray]:
     problem, layout = task.problem, task.problem.layout
-    views = problem.exposure_weights > 0 if problem.clicks else problem.exposure_weights
+    views = problem.exposure_weights
+    views = (views > 0) / problem.sample_rate if problem.clicks else views
     if isinstance(problem.weights, np.ndarray):
         reach = -np.sort(-np.abs(problem.weights)) @ views
     else:

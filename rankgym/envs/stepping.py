@@ -343,13 +343,14 @@ def _draw_clicks(world: World, env: int) -> None:
     clicks, last_relevance, views = situation.clicks, situation.last_relevance, situation.views[env]
     truth = current_request(world, world.truth, env)
     estimate = current_request(world, world.estimate, env).relevance
-    stream = _stream(world, env, world.steps[env])
+    stream, rate = _stream(world, env, world.steps[env]), world.spec.sample_rate
     fill(exposure, 0.0)
     for slot in range(len(views)):
+        views[slot] *= rate
         seen = views[slot] > 0
         clicked = seen and _uniform(stream, slot) < views[slot] * truth.relevance[slot]
         if clicked:
-            credit(truth.groups, truth.weights, slot, 1.0, exposure)
+            credit(truth.groups, truth.weights, slot, 1 / rate, exposure)
         clicks[env, slot], views[slot] = clicked, np.float32(min(views[slot], 1) * seen)
         last_relevance[env, slot] = np.float32(estimate[slot]) if seen else 0.0
     for slot in range(len(views) if len(world.items) else 0):

@@ -164,7 +164,8 @@ def _mean_ndcg(
 ) -> list[float]:
     """NaN for an episode in which some request's ideal DCG is negative."""
     if task.problem.normalised:
-        return [result.utility.sum() / _came(result).sum() for result in played]
+        rate = task.problem.sample_rate
+        return [rate * result.utility.sum() / _came(result).sum() for result in played]
     ideal = np.zeros(len(task.requests[split]))
     for episode in episodes:
         ideal[episode.rows] = 1

@@ -1,28 +1,29 @@
 """Opening a saved controller or live ranker. All of it is checked before compiled code sees it."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rankgym._core.checks import check_array
+from rankgym._core.files import checksum_of
 from rankgym.controllers import REGISTRY
 from rankgym.controllers.base import runs_alone
 from rankgym.controllers.files import Stored, names_of, read_controller
 from rankgym.controllers.migrations import migrated
 from rankgym.controllers.model_free import ModelFree
 from rankgym.controllers.network import NetworkController
-from rankgym.live.period import Period
 from rankgym.live.ranker import LiveRanker, check_can_go_live
+from rankgym.live.saving import restore_books
 
 
-def load_controller(path: str | os.PathLike[str]) -> LiveRanker:
+def load_controller(path: str | os.PathLike[str], ledger: str | None = None) -> LiveRanker:
     """The ranker for a saved controller, with the period that was running, if any.
 
     Args:
         path: A file that a controller's or a LiveRanker's `save` wrote.
+        ledger: `sqlite:///PATH` or `postgresql://...`, where several processes share their books.
+            Counts that the file holds move there, once.
     """
-    stored = read_controller(Path(path))
+    checksum, stored = checksum_of(Path(path)), read_controller(Path(path))
     # Only among registered classes: a file never chooses what gets imported.
     classes: dict[str, Any] = {
         name: cls
@@ -39,30 +40,23 @@ def load_controller(path: str | os.PathLike[str]) -> LiveRanker:
         )
     check_can_go_live(stored.problem)
     try:
-        return _ranker(cls, migrated(cls, stored))
+        ranker = _ranker(cls, migrated(cls, stored), ledger and f"file:{Path(path).name}")
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged: {cause}") from error
+    ranker.source = os.path.realpath(path)
+    ranker.files[ranker.source] = checksum
+    if ledger is not None:
+        ranker.share(ledger)
+    return ranker
 
 
-def _ranker(cls: Any, stored: Stored) -> LiveRanker:
+def _ranker(cls: Any, stored: Stored, writer: str | None) -> LiveRanker:
     if untuned := [name for name in cls.defaults if name not in stored.params]:
         raise KeyError(untuned[0])
-    ranker, extras = LiveRanker(cls(stored)), stored.extras
-    if not extras:
-        return ranker
-    problem = ranker.problem
-    ranker.period = Period.from_parts(extras, problem)
-    ranker.memory = check_array("the memory", extras["state"], ranker.memory.shape)
-    ranker.rng.bit_generator.state = extras["draws"]
-    ranker.deterministic = bool(extras["deterministic"])
-    if extras.get("previous"):
-        ranker.previous = Period.from_parts(extras["previous"], problem)
-    goals: Any = {
-        name: check_array(name, extras["next"][name], problem.targets.shape)
-        for name in (("targets", "shares", "cost") if "next" in extras else ())
-        if extras["next"][name] is not None
-    }
-    if any((values != getattr(problem, name)).any() for name, values in goals.items()):
-        ranker.next_problem = replace(problem, **goals)
+    ranker = LiveRanker(cls(stored))
+    if extras := stored.extras:
+        restore_books(ranker.books, extras, writer)
+        ranker.rng.bit_generator.state = extras["draws"]
+        ranker.deterministic = bool(extras["deterministic"])
     return ranker

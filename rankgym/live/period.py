@@ -1,43 +1,52 @@
-"""A live period: its running totals, its goals, and the times that fall in it."""
+"""One period of a live ranker: what it has counted itself, what others have, and the total."""
 
-import copy
-from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
-from numbers import Real
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from rankgym._core.calendars import Calendar
-from rankgym._core.checks import check_array, check_count, listing
-from rankgym.envs.accounting import Accounts, close_period, new_accounts, open_period
+from rankgym._core.checks import check_array
+from rankgym._core.jit import record
+from rankgym.envs.accounting import Accounts
+from rankgym.live.promises import Promise
 from rankgym.problem import Problem
+from rankgym.situation import usual_share
 from rankgym.solvers.objective import target_so_far
-from rankgym.tasks.constraints import per_constraint
 
-_STORED, _TIMES = (
-    ("amounts", "exposure", "present", "supply", "step", "period"),
-    ("start", "end", "last"),
-)
-_SKEW = timedelta(seconds=1)  # Threads may pass each other between reading the time and ranking.
-_EARLIEST_SECOND = 1e8  # A smaller number is more likely a date, such as 20260101, than 1973.
-_LATEST_SECOND = 1e11  # A larger Unix time is in milli-, micro- or nanoseconds.
+# Counts are a row of numbers: the requests, all their exposure, and then each group's.
+REQUESTS, SUPPLY, GROUPS = 0, 1, slice(2, None)
+_MOST_RANKINGS = 50_000
 
 
-@dataclass
+@dataclass(eq=False)
 class Period:
-    """One period of a live ranker."""
+    """Its `accounts` are the sum of its `own` counts, the `others`' and the `pending` changes."""
 
-    accounts: Accounts  # with one row
-    prices: np.ndarray  # (m,), behind the last ranking
-    start: datetime | None = None  # these three under a calendar, once a request has come
-    end: datetime | None = None
-    last: datetime | None = None
-
-    @classmethod
-    def first(cls, problem: Problem) -> "Period":
-        return cls(new_accounts(problem.spec, 1), np.zeros(problem.n_constraints))
+    key: str  # its start in UTC, or its number; keys sort in time
+    bounds: tuple[datetime, datetime] | None  # under a calendar
+    memory: np.ndarray  # the controller's, with one row
+    in_season: int = 0  # the season's periods before this one
+    gone: tuple[str, ...] = ()  # the groups that have left the season
+    writer: str = field(default_factory=lambda: uuid.uuid4().hex)  # of its own row in a ledger
+    own: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    others: dict[str, np.ndarray] = field(default_factory=dict)  # by writer
+    # Corrections and clicks, by their ids: those that a ledger has yet to confirm, and all seen.
+    pending: dict[str, np.ndarray] = field(default_factory=dict)
+    events: set[str] = field(default_factory=set)
+    is_written: bool = True  # whether a ledger has its `own` counts
+    is_read: bool = False  # whether it has had the others' from a ledger
+    prices: np.ndarray = field(default_factory=lambda: np.zeros(0))  # behind its last ranking
+    tickets: dict[int, str] = field(default_factory=dict)  # of its latest rankings, by their hashes
+    shown: set[int] = field(default_factory=set)  # under clicks, the items that it has shown
+    joined: dict[str, tuple[float, float]] = field(default_factory=dict)  # see `newcomers`
+    # `set_terms` gives these.
+    problem: Problem = field(init=False)
+    accounts: Accounts = field(init=False)
+    follows_traffic: bool = field(init=False)
+    models_accounts: Accounts = field(init=False)  # the same arrays, for the model's groups alone
 
     @property
     def step(self) -> int:
@@ -45,115 +54,81 @@ class Period:
 
     @property
     def targets(self) -> np.ndarray:
-        return target_so_far(
-            self.accounts.amounts[0], self.accounts.shares, self.accounts.supply[0]
-        )
-
-    def following(self, problem: Problem) -> "Period":
-        """The next period. In a season, the groups that fell short in this one have left."""
-        following, number = Period.first(problem), int(self.accounts.period[0]) + 1
-        if number < problem.season:
-            close_period(closed := copy.deepcopy(self.accounts), 0, True)
-            following.accounts.present[:] = closed.present
-            open_period(following.accounts, 0, number)
-        return following
+        accounts = self.accounts
+        return target_so_far(accounts.amounts[0], accounts.shares, accounts.supply[0])
 
     def holds(self, moment: datetime) -> bool:
-        return self.start is not None and self.end is not None and self.start <= moment < self.end
+        return self.bounds is not None and self.bounds[0] <= moment < self.bounds[1]
 
-    def clock(self, problem: Problem, moment: datetime | None) -> tuple[float, int, int]:
+    def set_terms(self, problem: Problem, promises: Sequence[Promise]) -> None:
+        """Take up the `promises` to all groups, of which the model's `problem` has the first."""
+        *_, targets, shares, cost = map(np.array, zip(*promises, strict=True))
+        by_group = {"amounts": np.where(shares == 0, targets, 0.0)[None], "shares": shares}
+        by_group |= {"cost": cost[None], "exposure": np.zeros((1, len(cost)))}
+        by_group["present"] = np.array([[each.group not in self.gone for each in promises]])
+        totals = {"supply": np.zeros(1), "step": np.zeros(1, np.int64)}
+        totals["period"] = np.array([self.in_season])
+        models = {name: each[..., : problem.n_constraints] for name, each in by_group.items()}
+        self.problem, self.accounts = problem, record(Accounts(**by_group, **totals))
+        self.models_accounts = record(Accounts(**models, **totals))
+        self.follows_traffic = bool(shares.any()) or problem.shares is not None
+        self.own = widened(self.own, 2 + len(cost))
+        self.prices = widened(self.prices, len(cost))
+
+    def add_up(self, can_fall: np.ndarray) -> None:
+        """Set the `accounts` to the total. Only the groups that `can_fall` may be below 0."""
+        parts, accounts = (*self.others.values(), *self.pending.values()), self.accounts
+        accounts.step[0], accounts.supply[0], accounts.exposure[0] = 0, 0.0, 0.0
+        self.add(sum((widened(each, len(self.own)) for each in parts), self.own), can_fall)
+
+    def add(self, counts: np.ndarray, can_fall: np.ndarray) -> None:
+        """Add `counts` to the `accounts` alone."""
+        accounts, exposure = self.accounts, self.accounts.exposure[0] + counts[GROUPS]
+        accounts.step[0] += int(counts[REQUESTS])
+        accounts.supply[0] = max(accounts.supply[0] + counts[SUPPLY], 0.0)
+        accounts.exposure[0] = np.where(can_fall, exposure, np.maximum(exposure, 0.0))
+
+    def remember(self, ranking: int, ticket: str) -> None:
+        """Keep the `ticket` of a `ranking`'s hash, for a correction that comes without it."""
+        if len(self.tickets) >= 2 * _MOST_RANKINGS:
+            self.tickets = dict(list(self.tickets.items())[_MOST_RANKINGS:])
+        self.tickets[ranking] = ticket
+
+    def clock(self, moment: datetime | None) -> tuple[float, int, int]:
         """The share of the period gone, the weekday and the hour, for a request at `moment`."""
-        if not (problem.calendar and moment and self.start and self.end):
-            return self.step / problem.horizon, 0, 0
-        local = problem.calendar.local(moment)
-        return (moment - self.start) / (self.end - self.start), local.weekday(), local.hour
+        problem = self.problem
+        if not (problem.calendar and moment and self.bounds):
+            return min(self.step * problem.sample_rate / problem.horizon, 1.0), 0, 0
+        (start, end), local = self.bounds, problem.calendar.local(moment)
+        return min(max((moment - start) / (end - start), 0.0), 1.0), local.weekday(), local.hour
 
-    def parts(self) -> dict[str, Any]:
-        """For a file."""
-        parts = {name: getattr(self.accounts, name)[0] for name in _STORED}
-        parts |= {name: parts[name].item() for name in ("supply", "step", "period")}
-        parts |= {"shares": self.accounts.shares, "prices": self.prices}
-        return parts | {name: (time := vars(self)[name]) and time.isoformat() for name in _TIMES}
-
-    @classmethod
-    def from_parts(cls, parts: dict[str, Any], problem: Problem) -> "Period":
-        """Undo `parts`. Format 1 has only the step and the exposure."""
-        period, shape = cls.first(problem), problem.targets.shape
-        parts = period.parts() | parts | {"step": parts["step"], "exposure": parts["exposure"]}
-        for name, most in (("step", problem.horizon), ("period", max(problem.season - 1, 0))):
-            check_count(name, parts[name], least=0)
-            if parts[name] > most and not (name == "step" and problem.calendar):
-                raise ValueError(f"its {name} is {parts[name]}, which is past {most}")
-        accounts = period.accounts._replace(shares=check_array("shares", parts["shares"], shape))
-        for name, values in ((name, getattr(accounts, name)) for name in _STORED):
-            values[0] = check_array(name, parts[name], values.shape[1:])
-        check_array("prices", np.nan_to_num(parts["prices"]), shape)
-        times = (parts[name] and datetime.fromisoformat(parts[name]) for name in _TIMES)
-        return cls(accounts, parts["prices"], *times)
+    def share_done(self, moment: datetime | None) -> float:
+        """The share of a usual period's requests that has come by this `moment`."""
+        elapsed = self.clock(moment)[0]
+        return usual_share(self.problem.spec, elapsed) if self.bounds else elapsed
 
 
-def with_new_goals(problem: Problem, targets: Any, share: Any, cost: Any) -> Problem:
-    """A target keeps its kind, an amount or a share: that is what the controller has learned."""
-    names, shares = np.array(problem.names), problem.spec.shares
-    amounts, new_shares, costs = (
-        per_constraint(keyword, given, problem.names)
-        for keyword, given in (("targets", targets), ("share", share), ("cost", cost))
-    )
-    if (wrong := ~np.isnan(amounts) & (shares != 0)).any():
-        raise ValueError(f"the targets of {listing(names[wrong])} follow the traffic; give a share")
-    if (wrong := ~np.isnan(new_shares) & (shares == 0)).any():
-        raise ValueError(f"the targets of {listing(names[wrong])} are amounts; give targets")
-    if (np.abs(new_shares) > 1).any() or (new_shares == 0).any():
-        raise ValueError("share is a fraction of all exposure: at most 1, and not 0")
-    if (costs < 0).any():
-        raise ValueError("cost must not be negative")
-    new_shares = np.where(np.isnan(new_shares), shares, new_shares)
-    growth = np.divide(new_shares, shares, out=np.ones(len(shares)), where=shares != 0)
-    return replace(
-        problem,
-        targets=np.where(np.isnan(amounts), growth * problem.targets, amounts),
-        shares=None if problem.shares is None else new_shares,
-        cost=np.where(np.isnan(costs), problem.cost, costs),
-    )
+def widened(values: np.ndarray, size: int) -> np.ndarray:
+    """With zeros for the groups that have been promised something since."""
+    return values if len(values) == size else np.append(values, np.zeros(size - len(values)))
 
 
-def read_moment(time: Any, calendar: Calendar, last: datetime | None) -> datetime:
-    """`time` in UTC. One with no offset is local; of two such, it is the one not before `last`."""
-    if isinstance(time, float | Real) and not isinstance(time, bool) and abs(float(time)) < 1e20:
-        if (seconds := float(time)) < _EARLIEST_SECOND:
-            raise ValueError(f"{time} is too small for a Unix time; give a date as ISO 8601 text")
-        while seconds >= _LATEST_SECOND:
-            seconds /= 1000
-        return datetime.fromtimestamp(seconds, UTC)
-    moment = time if type(time) is datetime else _parsed(time)
-    if moment.tzinfo is not None:
-        return moment.astimezone(UTC)
-    zone = ZoneInfo(calendar.timezone)
-    first, second = (moment.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
-    is_date = type(time) is date or (isinstance(time, str) and len(time) <= len("2025-01-01"))
-    if first > second and not is_date:
-        raise ValueError(f"the time {moment} does not exist in {zone}: the clocks skip it")
-    return second if moment.fold or (last and first < last - _SKEW) else first
+def by_name(counts: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
+    """`counts` as a file or a ledger keeps them."""
+    exposure = {
+        name: each for name, each in zip(names, counts[GROUPS].tolist(), strict=False) if each
+    }
+    return {
+        "requests": int(counts[REQUESTS]),
+        "supply": float(counts[SUPPLY]),
+        "exposure": exposure,
+    }
 
 
-def next_moment(time: Any, calendar: Calendar, last: datetime | None) -> datetime:
-    """The time of the request after the one at `last`. None is now."""
-    moment = datetime.now(UTC) if time is None else read_moment(time, calendar, last)
-    if last and moment <= last - _SKEW:
-        raise ValueError(
-            f"the time runs backwards: {calendar.local(moment)} is before the last request's, "
-            f"{calendar.local(last)}"
-        )
-    return max(moment, last) if last else moment
-
-
-def _parsed(time: Any) -> datetime:
-    import pandas as pd
-
-    try:
-        stamp = pd.Timestamp(datetime.fromisoformat(time) if isinstance(time, str) else time)
-    except (ValueError, TypeError):
-        stamp = pd.NaT
-    if stamp is pd.NaT:
-        raise ValueError(f"time must be a datetime, ISO 8601 text or a Unix time, not {time!r}")
-    return stamp.to_pydatetime(warn=False)
+def as_counts(named: Mapping[str, Any], index: Mapping[str, int], size: int) -> np.ndarray:
+    """Undo `by_name`, for `size` groups that `index` finds."""
+    counts = np.zeros(2 + size)
+    counts[:2] = check_array("the counts", [named["requests"], named["supply"]], (2,))
+    amounts = check_array("the exposure", list(named["exposure"].values()), (None,))
+    np.add.at(counts[GROUPS], [index[name] for name in named["exposure"]], amounts)
+    return counts

@@ -1,40 +1,63 @@
 """The live ranker: one request after another, with each period's exposure counted."""
 
 import copy
+import hashlib
+import itertools
 import os
-import threading
+import uuid
+import weakref
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from rankgym._core.checks import listing
+from rankgym._core.checks import check_count, check_number, listing
 from rankgym.controllers.adapters import note_feedback
 from rankgym.controllers.base import Controller, Hindsight
 from rankgym.controllers.decisions import RANKINGS
-from rankgym.controllers.files import write_controller
+from rankgym.controllers.files import write_over_no_counts
+from rankgym.live.books import Books, bounds_of, numbered, refuse_time
 from rankgym.live.buffers import RequestBuffers, shape_for
-from rankgym.live.period import Period, next_moment, read_moment, with_new_goals
+from rankgym.live.newcomers import newcomers_bonuses
+from rankgym.live.period import GROUPS, SUPPLY, Period, widened
+from rankgym.live.promises import Promise, amended
 from rankgym.live.requests import Catalogue, Request
+from rankgym.live.saving import books_as_parts, serve_alone
+from rankgym.live.status import status_of
+from rankgym.live.times import read_moment
 from rankgym.problem import Problem
+from rankgym.tasks.constraints import per_constraint
+from rankgym.tasks.settings import DEFAULT_COST
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from rankgym.live.sharing import Sharing
+
+
+class Page(np.ndarray):
+    """The ids that `rank` returns. Its `ticket` names this one ranking, to any worker."""
+
+    ticket: str | None = None
 
 
 class LiveRanker:
     """Ranks one request after another, and counts each period's exposure. Threads may share it.
 
     A new period begins by the clock if the task has calendar periods, and else after `horizon`
-    rankings. A call that raises an error changes nothing.
+    rankings. A call that raises an error changes nothing. It is a context manager, which closes it.
 
     Args:
         controller: A controller or a trained agent.
         deterministic: Whether to show a lottery's best member in place of a draw.
+        ledger: `sqlite:///PATH` or `postgresql://...`, where several processes share their books.
     """
 
-    def __init__(self, controller: Controller, deterministic: bool = True) -> None:
+    def __init__(
+        self, controller: Controller, deterministic: bool = True, ledger: str | None = None
+    ) -> None:
         if isinstance(controller, Hindsight):
             raise ValueError(f"{type(controller).__name__} needs the episode's data in advance")
         if not isinstance(controller, Controller):
@@ -42,24 +65,43 @@ class LiveRanker:
         if controller.privileged:
             raise ValueError("informed is told a simulated law, so it cannot run live")
         check_can_go_live(controller.problem)
-        self.problem = self.next_problem = controller.problem.with_flags(True)
+        problem = controller.problem.with_flags(True)
         self.rng, self.deterministic = copy.deepcopy(controller.rng), deterministic
-        self.controller = controller.changed(problem=self.problem, form=RANKINGS, rng=self.rng)
-        self.params, self.period = controller.params, Period.first(self.problem)
-        self.previous: Period | None = None
-        self.memory = self.controller.blank_memory()[None].copy()
-        self._catalogue, self._lock = Catalogue(self.problem), threading.RLock()
+        self.controller = controller.changed(problem=problem, form=RANKINGS, rng=self.rng)
+        self.params, self.books = controller.params, Books(problem, self.controller.blank_memory())
+        self._catalogue, self._serials = Catalogue(problem, self.books.groups), itertools.count()
         self._buffers: dict[tuple[Any, ...], RequestBuffers] = {}
+        self.source = uuid.uuid4().hex  # its file; or else what its forks have in common
+        self.files: dict[str, bytes] = {}  # the checksum of each, as this ranker last knew it
+        self._sharing: Sharing | None = None
+        self._claim: tuple[int, Any] = 0, None  # by this process, on serving from its source
+        self._is_closed = False
+        if ledger is not None:
+            self.share(ledger)
+
+    def share(self, ledger: str) -> None:
+        """Keep the books in this `ledger`. The constructor and `load_controller` call this."""
+        from rankgym.live.sharing import Sharing  # SQLAlchemy is slow to import.
+
+        if self._sharing or any(period.own.any() for period in self.books.periods.values()):
+            raise ValueError("this ranker has books already; save it, and load it with the ledger")
+        self._sharing = Sharing(self.books, ledger)
+        self._finalizer = weakref.finalize(self, self._sharing.close)  # Also when Python exits.
+
+    @property
+    def problem(self) -> Problem:
+        """The model's problem, with this period's promises."""
+        return self._current().problem
 
     @property
     def step(self) -> int:
-        """The rankings made in this period."""
-        return self.period.step
+        """The rankings made in this period, by all workers."""
+        return self._current().step
 
     @property
     def exposure(self) -> np.ndarray:
-        """Each constraint's exposure in this period."""
-        return self.period.accounts.exposure[0].copy()
+        """Each group's exposure in this period, in the order of `status`."""
+        return self._current().accounts.exposure[0].copy()
 
     def rank(
         self, scores: Any, groups: Any = None, time: Any = None, full: bool = False
@@ -71,194 +113,363 @@ class LiveRanker:
                 gives indices. An id may be new. A score of -inf marks an item as unavailable.
             groups: A dict from id to a group or a list of groups, or a list in the scores' order.
                 An item that it leaves out has the groups that it had in the data; a new one, none.
-            time: Under calendar periods: a datetime, ISO 8601 text or a Unix time. By default now.
+            time: Under calendar periods: a datetime, text or a Unix time. By default now.
             full: Also return the items beyond the cutoff, in order of score.
+
+        Returns:
+            An array, whose attribute `ticket` is for `correct` and `click`.
         """
+        books, sharing, moment = self.books, self._sharing, self.books.moment_of(time)
+        self._check_open()
+        if not sharing and moment and time is None and self._claim[0] != os.getpid():
+            self._claim = os.getpid(), serve_alone(self.source)
+        has_synced = sharing and sharing.before_request(moment)
         request = self._catalogue.read(scores, groups)
-        with self._lock:
-            period, moment = self._period_for(time)
-            opens = period is not self.period
-            problem = self.next_problem if opens else self.problem
-            buffers, accounts = self._filled(problem, request), period.accounts
-            starts_episode = opens and not accounts.period[0]
-            memory = (
-                self.controller.blank_memory()[None] if starts_episode else self.memory
-            ).copy()
-            supply, rng = buffers.supply(), None if self.deterministic else self.rng
-            clock = period.clock(problem, moment)
-            ranking, prices = buffers.decide(accounts, clock, supply, memory, rng)
+        with books.lock:
+            period = books.for_request(moment)
+            buffers = self._filled(period, request)
+            memory, supply = period.memory.copy(), buffers.supply(period)
+            bonuses = self._bonuses(period, moment, request)
+            rng = None if self.deterministic else self.rng
+            ranking, prices = buffers.decide(
+                period, period.clock(moment), supply, bonuses, memory, rng
+            )
             # Nothing has changed so far, and nothing fails from here on.
-            shown = ranking[: problem.spec.depth]
-            self._book(buffers, shown, 1, period, memory, supply, steps=1)
-            period.prices = np.nan * period.prices if prices is None else prices[0].copy()
-            if opens:
-                self._end_period()
-            self.period, self.memory, period.last = period, memory, moment
+            shown, period.memory = ranking[: period.problem.spec.depth], memory
+            buffers.book(period, shown, supply)
+            period.prices[: period.problem.n_constraints] = np.nan if prices is None else prices[0]
+            if bonuses is not None:
+                period.prices[period.problem.n_constraints :] = bonuses
+            if period.problem.clicks:
+                self._expect_clicks(period, buffers, shown, 1)
+            ticket = f"{period.key}/{period.writer}/{next(self._serials)}"
+            period.remember(hash(_fingerprint(request, shown)), ticket)
+            books.served(period, moment)
+        if sharing and has_synced:
+            sharing.sync()
         if full:
             rest = ranking[len(shown) :]
             shown = np.append(shown, rest[np.lexsort([rest, -request.relevance[rest]])])
-        return request.ids_at(shown)
+        page = request.ids_at(shown).view(Page)
+        page.ticket = ticket
+        return page
 
     def correct(
-        self, scores: Any, ranking: Any, shown: Any = (), groups: Any = None, time: Any = None
+        self,
+        scores: Any,
+        ranking: Any,
+        shown: Any = (),
+        groups: Any = None,
+        time: Any = None,
+        ticket: str | None = None,
     ) -> None:
-        """Take back a ranking that was not shown as it was made.
+        """Take back a ranking that was not shown as it was made. Sent again, it changes nothing.
 
         Args:
             scores: As they were given to `rank`.
-            ranking: What `rank` returned.
+            ranking: What `rank` returned, or its ids.
             shown: What was shown in its place, best first. By default nothing.
             groups: As they were given to `rank`.
-            time: As it was given to `rank`: in this period, the default, or in the one before.
+            time: As it was given to `rank`, if there is no ticket.
+            ticket: The ranking's, if only its ids are given.
         """
-        request = self._catalogue.read(scores, groups)
-        booked, real = _slots_of(ranking, request), _slots_of(shown, request)
-        with self._lock:
-            period, buffers = self._period_at(time), self._filled(self.problem, request)
-            memory = self.memory if period is self.period else None
-            self._book(buffers, booked, -1, period, memory, -buffers.supply())
-            buffers.scores[0, np.setdiff1d(np.arange(buffers.scores.shape[1]), real)] = -np.inf
-            self._book(buffers, real, 1, period, memory, buffers.supply())
+        request, books = self._catalogue.read(scores, groups), self.books
+        depth = books.problem.spec.depth
+        booked, real = (_slots_of(ids, request)[:depth] for ids in (ranking, shown))
+        mark = _fingerprint(request, booked)
+        with books.lock:
+            ticket = ticket or getattr(ranking, "ticket", None)
+            periods = self._periods_for(ticket, time)
+            ticket = ticket or next(
+                filter(None, (p.tickets.get(hash(mark)) for p in periods)), None
+            )
+            period = self._periods_for(ticket, time)[0]
+            event = ticket or hashlib.sha256(mark + repr(time).encode()).hexdigest()
+            if event in period.events:
+                return
+            buffers = self._filled(period, request)
+            change = -buffers.counts_of(period, booked)
+            buffers.keep_only(real)
+            self._change(period, event, change + buffers.counts_of(period, real))
+            if period.problem.clicks:
+                buffers.fill(request)
+                self._expect_clicks(period, buffers, booked, -1)
+                self._expect_clicks(period, buffers, real, 1)
 
-    def click(self, item: Any, groups: Any = None, time: Any = None) -> None:
+    def click(self, item: Any, groups: Any = None, time: Any = None, ticket: Any = None) -> None:
         """Book a click, however late it comes. Only for a task with `progress="clicks"`.
 
         Args:
             item: The id, or the index, that `rank` returned.
             groups: As they were given to `rank`; or just this item's group.
-            time: When the item was shown: in this period, the default, or in the one before.
+            time: When the item was shown, if there is no ticket.
+            ticket: The ranking's, or the ranking itself. With it, a click counts only once.
         """
-        if not self.problem.clicks:
+        if not self.books.problem.clicks:
             raise ValueError("clicks count only on a task with progress='clicks'")
         items = self._catalogue.find_clicked(item)
         groups = groups if groups is None or hasattr(groups, "keys") else [groups]
         (table,), (weights,) = self._catalogue.memberships.of(items, [item], groups)
-        with self._lock:
-            period = self._period_at(time)
-            period.accounts.exposure[0, table[table >= 0]] += weights[table >= 0]
-            if period is self.period:
-                note_feedback(self.controller, self.memory, items, np.ones(1), np.zeros(1))
+        ticket = getattr(ticket, "ticket", ticket)
+        with self.books.lock:
+            periods = self._periods_for(ticket, time)
+            period = next((each for each in periods if items[0] in each.shown), periods[0])
+            event = ticket and f"{ticket}/{self._catalogue.name_of(item, items[0])}"
+            if event not in period.events:
+                change = np.zeros(len(period.own))
+                change[GROUPS][table[table >= 0]] = weights[table >= 0]
+                self._change(period, event, change)
+                note_feedback(self.controller, period.memory, items, np.ones(1), np.zeros(1))
 
-    def set_targets(self, targets: Any = None, share: Any = None, cost: Any = None) -> None:
-        """Set goals for the next period and those after it. Groups left out keep theirs.
+    def set_targets(
+        self, targets: Any = None, share: Any = None, cost: Any = None, now: bool = False
+    ) -> None:
+        """Change promises from the next period on, for every worker. Groups left out keep theirs.
 
         Args:
             targets: Amounts: one number, one for each group, or a dict by group.
             share: Shares of all exposure, for the targets that follow the traffic.
             cost: For each unit of unmet exposure.
+            now: Change them in this period too.
         """
-        with self._lock:
-            self.next_problem = with_new_goals(self.next_problem, targets, share, cost)
+        books = self._synced()
+        with books.lock:
+            terms = books.terms(since := books.since(now))
+            follows = np.array([promise.share != 0 for promise in terms])
+            follows[: books.problem.n_constraints] = books.problem.spec.shares != 0
+            given = map(books.groups.respelt, (targets, share, cost))
+            changes = amended(terms, follows, since, *given)
+        self._promise(changes)
 
-    def status(self, previous: bool = False) -> "pd.DataFrame":
-        """A row for each group: its `exposure`, its `target`, and the last `price` paid for it.
+    def add_promise(
+        self,
+        group: Any,
+        target: float | None = None,
+        share: float | None = None,
+        cost: float | None = None,
+        now: bool = True,
+    ) -> None:
+        """Promise exposure to a group that the model was not fitted for. It counts from now on.
 
         Args:
-            previous: Show the period before the one of the last request.
+            group: Its name, as `rank` will be given it in `groups`.
+            target: An amount in each period.
+            share: Or a share of all exposure.
+            cost: For each unit that is unmet. By default the highest of the model's.
+            now: False begins with the next period.
         """
-        import pandas as pd
+        if (target is None) == (share is None):
+            raise ValueError("give a promise either a target or a share")
+        check_number("target", target)
+        check_number("share", share, below=1)
+        check_number("cost", cost)
+        books, name = self._synced(), self.books.groups.checked(group)
+        if books.groups.find(name) in range(books.problem.n_constraints):
+            raise ValueError(f"the model knows {name!r}; change its promise with set_targets")
+        cost = books.problem.cost.max() or DEFAULT_COST if cost is None else cost
+        terms = float(target or 0), float(share or 0), float(cost)
+        with books.lock:
+            promise = Promise(uuid.uuid4().hex, name, books.since(now), *terms)
+        self._promise([promise])
 
-        with self._lock:
-            if (period := self.previous if previous else self.period) is None:
+    def cancel_promise(self, group: Any, now: bool = True) -> None:
+        """Owe a `group` nothing more: from `now` on, or else from the next period."""
+        books = self._synced()
+        with books.lock:
+            if (j := books.groups.find(group)) < 0:
+                raise ValueError(f"{group!r} has no promise; known: {listing(books.groups.names)}")
+            since = books.since(now)
+            cancelled = books.terms(since)[j].changed(since, target=0.0, share=0.0)
+        self._promise([cancelled])
+
+    def set_counts(self, exposure: Any, requests: int | None = None, period: Any = None) -> None:
+        """Give a period what another system has counted in it. Giving that again replaces it.
+
+        Args:
+            exposure: A dict by group, or one number for each.
+            requests: How many that system ranked. By default as many as usually come by now.
+            period: As for `status`. By default this one.
+        """
+        books = self._synced()
+        with books.lock:
+            chosen, problem = self._named(period), books.problem
+            names = tuple(books.groups.names)
+            amounts = np.nan_to_num(
+                per_constraint("exposure", books.groups.respelt(exposure), names)
+            )
+            if (amounts[~books.can_fall] < 0).any():
+                raise ValueError("exposure must not be negative")
+            if requests is None:
+                usual = problem.horizon / problem.sample_rate * chosen.share_done(books.now())
+                requests = max(
+                    round(usual) - chosen.step + int(chosen.others.get(_ELSEWHERE, [0])[0]), 0
+                )
+            check_count("requests", requests, least=0)
+            supply = requests * problem.usual_supply
+            counts = books.keep(chosen).others[_ELSEWHERE] = np.array([requests, supply, *amounts])
+            books.add_up(chosen)
+            books.latest = books.latest or chosen
+            if self._sharing:
+                self._sharing.give(chosen, _ELSEWHERE, counts)
+        self._synced()
+
+    def status(self, previous: bool = False, period: Any = None) -> "pd.DataFrame":
+        """A row for each group: its `exposure`, its `target`, its last `price`, and a `forecast`.
+
+        Args:
+            previous: Show the period before this one.
+            period: Show the period that holds this date or time; or with this number, from 0.
+        """
+        books = self._synced()
+        with books.lock:
+            chosen = self._named(period)
+            if previous and (chosen := books.before(chosen.key)) is None:
                 raise ValueError("no period has ended yet")
-            exposure = period.accounts.exposure[0]
-            columns = {"exposure": exposure, "target": period.targets, "price": period.prices}
-            return pd.DataFrame(columns, pd.Index(self.problem.names, name="group"), copy=True)
+        if self._sharing and not chosen.is_read:
+            self._sharing.sync(strict=True, also=[chosen])
+        with books.lock:
+            return status_of(books, books.period(chosen.key))
 
     def reset(self) -> None:
         """Begin a new period now; in a season, its first."""
-        with self._lock:
-            self._end_period()
-            self.period = Period.first(self.problem)
-            self.memory = self.controller.blank_memory()[None].copy()
+        if self._sharing:
+            raise ValueError("a ledger's periods are shared, so one worker cannot reset them")
+        with self.books.lock:
+            self.books.start_again()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the controller and its counts to the file `path`, for `rankgym.load_controller`."""
-        with self._lock:
-            goals = self.next_problem
-            extras = self.period.parts() | {
-                "state": self.memory,
-                "draws": self.rng.bit_generator.state,
-                "deterministic": self.deterministic,
-                "previous": self.previous and self.previous.parts(),
-                "next": {"targets": goals.targets, "shares": goals.shares, "cost": goals.cost},
-            }
-            write_controller(Path(path), self.controller.stored()._replace(extras=extras))
+    def save(self, path: str | os.PathLike[str], force: bool = False) -> None:
+        """Write the controller for `rankgym.load_controller`; without a ledger, with its books.
+
+        Args:
+            path: The file. One that holds counts which this ranker has not seen is refused.
+            force: Replace even such a file.
+        """
+        with self.books.lock:
+            extras = {"draws": self.rng.bit_generator.state, "deterministic": self.deterministic}
+            extras = {} if self._sharing else extras | books_as_parts(self.books)
+            stored, real = self.controller.stored()._replace(extras=extras), os.path.realpath(path)
+            self.files[real] = write_over_no_counts(Path(path), stored, self.files.get(real), force)
+
+    def close(self) -> None:
+        """Write what is left to the ledger, and rank no more. If that fails, call it again."""
+        if self._sharing and not self._is_closed:
+            self._sharing.close()
+            self._finalizer.detach()
+        self._is_closed, self._claim = True, (0, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lock": None, "_buffers": {}}
+        if self._sharing:
+            raise ValueError("a ranker with a ledger cannot be copied; load one in each process")
+        return vars(self) | {"_buffers": {}, "_claim": (0, None), "_serials": next(self._serials)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
-        self.memory = self.memory.copy()  # joblib hands over large arrays as read-only maps.
+        vars(self).update(state, _serials=itertools.count(state["_serials"]))
 
-    def _period_for(self, time: Any) -> tuple[Period, datetime | None]:
-        """The period of a request at `time`, a new one if the request opens it; and its moment."""
-        period, calendar, moment = self.period, self.problem.calendar, None
-        if calendar is None:
-            _refuse_time(time)
-            goes_on = period.step < self.problem.horizon
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise ValueError("this ranker has been closed")
+
+    def _current(self) -> Period:
+        with self.books.lock:
+            return self.books.current()
+
+    def _synced(self) -> Books:
+        """The books, as fresh as the ledger can make them."""
+        if self._sharing:
+            self._sharing.sync(also=[self._current()])
+            if not self._current().is_read:  # The others have moved on to another period.
+                self._sharing.sync(also=[self._current()])
+        return self.books
+
+    def _promise(self, promises: list[Promise]) -> None:
+        self._check_open()
+        if self._sharing:
+            self._sharing.promise(promises)
+            self._sharing.wake()
+            self._sharing.sync()
         else:
-            goes_on = period.holds(moment := next_moment(time, calendar, period.last))
-        if not period.step:
-            period = Period.first(self.next_problem)
-        elif not goes_on:
-            period = period.following(self.next_problem)
-        if calendar and moment and period is not self.period:
-            period.start, period.end = calendar.bounds(moment)
-        return period, moment
+            with self.books.lock:
+                self.books.promise(promises)
 
-    def _period_at(self, time: Any) -> Period:
-        """The period in which something was shown at `time`."""
-        calendar = self.problem.calendar
-        if not self.period.step:
-            raise ValueError("nothing has been ranked in this period")
-        if calendar is None or time is None:
-            _refuse_time(time)
-            return self.period
-        moment = read_moment(time, calendar, None)
-        for period in (self.period, self.previous):
-            if period and period.holds(moment):
-                return period
-        raise ValueError(
-            f"the time {calendar.local(moment)} is not in the last request's period or in the "
-            "one before; give the time at which the ranking was made"
-        )
+    def _named(self, period: Any) -> Period:
+        books = self.books
+        if period is None:
+            return books.current()
+        if calendar := books.problem.calendar:
+            return books.at(read_moment(period, calendar))
+        check_count("period, where periods are counted in requests,", period, least=0)
+        return books.period(numbered(period))
 
-    def _end_period(self) -> None:
-        """Keep the running period as the previous one, and take up any new goals."""
-        if self.period.step:
-            self.previous = self.period
-        if self.next_problem is not self.problem:
-            self.problem, self._buffers = self.next_problem, {}
-            self.controller = self.controller.with_problem(self.problem)
+    def _periods_for(self, ticket: Any, time: Any) -> list[Period]:
+        """Those in which a ranking may have been booked, the likeliest first."""
+        books, calendar = self.books, self.books.problem.calendar
+        self._check_open()
+        if not calendar:
+            refuse_time(time)
+        if ticket is not None:
+            periods = [books.period(_period_on(ticket, books))]
+        elif calendar and time is not None:
+            periods = [books.at(read_moment(time, calendar))]
+        else:
+            periods = list(filter(None, [now := books.current(), books.before(now.key)]))
+        if not self._sharing and not (periods := [each for each in periods if each.step]):
+            raise ValueError("nothing has been ranked in that period; give the ranking's own time")
+        return periods
 
-    def _filled(self, problem: Problem, request: Request) -> RequestBuffers:
-        key = problem, *shape_for(self.controller, request)
+    def _change(self, period: Period, event: str | None, change: np.ndarray) -> None:
+        """Book a correction or a click. A ledger has the last word on whether its `event` is new."""
+        books = self.books
+        books.keep(period).is_written = False
+        if not self._sharing:  # Where others count too, their part may not have been read yet.
+            had = np.array([0, period.accounts.supply[0], *period.accounts.exposure[0]])
+            change[SUPPLY:] = np.where(
+                [False, *books.can_fall], change[SUPPLY:], np.maximum(change, -had)[SUPPLY:]
+            )
+        if event:
+            period.events.add(event)
+        if event and self._sharing:
+            period.pending[event] = change
+        else:
+            period.own += widened(change, len(period.own))
+        period.add(change, books.can_fall)
+        if self._sharing:
+            self._sharing.wake()
+
+    def _filled(self, period: Period, request: Request) -> RequestBuffers:
+        key = period.problem, *shape_for(self.controller, request)
         if (buffers := self._buffers.get(key)) is None:
-            controller = self.controller.with_problem(problem)
+            self._buffers = {k: v for k, v in self._buffers.items() if k[0] is period.problem}
+            controller = self.controller.with_problem(period.problem)
             buffers = self._buffers[key] = RequestBuffers(controller, *key[1:])
         buffers.fill(request)
         return buffers
 
-    def _book(
-        self,
-        buffers: RequestBuffers,
-        slots: np.ndarray,
-        sign: int,
-        period: Period,
-        memory: np.ndarray | None,
-        supply: float,
-        steps: int = 0,
+    def _bonuses(self, period: Period, moment: datetime | None, request: Request) -> Any:
+        names = self.books.groups.names
+        if len(names) == period.problem.n_constraints:
+            return None
+        done = min(period.share_done(moment) / (1 - self.params.get("reserve", 0)), 1.0)
+        return newcomers_bonuses(period, names, done, request.relevance)
+
+    def _expect_clicks(
+        self, period: Period, buffers: RequestBuffers, slots: np.ndarray, sign: int
     ) -> None:
-        """Book the `slots` as shown, or with a `sign` of -1 take that back."""
-        slots, clicks = slots[: self.problem.spec.depth], self.problem.clicks
-        buffers.book(period.accounts, slots, 0 if clicks else sign, supply, steps)
-        if clicks and memory is not None:  # Only `click` counts towards the targets.
-            views = self.problem.exposure_weights[: len(slots)].astype(np.float32).astype(float)
-            expected = sign * views * np.maximum(buffers.scores[0, slots].astype(np.float32), 0)
-            items = buffers.situation.items[0, slots]
-            note_feedback(self.controller, memory, items, np.zeros(len(slots)), expected)
+        """Tell the controller's correction of the clicks that showing these `slots` should bring."""
+        problem, items = period.problem, buffers.situation.items[0, slots]
+        views = problem.exposure_weights[: len(slots)] * problem.sample_rate
+        expected = views.astype(np.float32).astype(float) * sign
+        expected *= np.maximum(buffers.scores[0, slots].astype(np.float32), 0)
+        note_feedback(self.controller, period.memory, items, np.zeros(len(slots)), expected)
+        period.shown.update(items.tolist())
+
+
+_ELSEWHERE = "elsewhere"  # the writer of counts that `set_counts` gives
 
 
 def check_can_go_live(problem: Problem) -> None:
@@ -271,6 +482,24 @@ def check_can_go_live(problem: Problem) -> None:
         )
 
 
+def _fingerprint(request: Request, slots: np.ndarray) -> bytes:
+    """The same for a request and its ranking, whenever they are given again."""
+    items = slots if request.items is None else request.items[slots]
+    return request.relevance.tobytes() + items.tobytes()
+
+
+def _period_on(ticket: Any, books: Books) -> str:
+    with suppress(ValueError, AttributeError):
+        key, _, _ = ticket.split("/")
+        bounds = bounds_of(key, books.problem.calendar)
+        if (
+            key == (bounds[0].isoformat() if bounds else numbered(int(key)))
+            and ticket.isprintable()
+        ):
+            return str(key)
+    raise ValueError(f"{ticket!r} is not the ticket of a ranking")
+
+
 def _slots_of(ids: Any, request: Request) -> np.ndarray:
     listed = np.flatnonzero(request.relevance > -np.inf).tolist()
     slots, ids = {request.ids[slot]: slot for slot in listed}, list(ids)
@@ -279,8 +508,3 @@ def _slots_of(ids: Any, request: Request) -> np.ndarray:
     if len(set(ids)) < len(ids):
         raise ValueError("a ranking repeats an item")
     return np.array([slots[each] for each in ids], np.int64)
-
-
-def _refuse_time(time: Any) -> None:
-    if time is not None:
-        raise ValueError("this task's periods are counted in requests, so it takes no time")

@@ -1,7 +1,9 @@
 """A live request as the situation holds it: scores by slot, and each candidate's groups."""
 
 import itertools
+import logging
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -22,6 +24,7 @@ _UNKNOWN = -2
 _LARGEST = 1e30
 _UNSTATED, _UNREAD = -2, -3
 _MOST_REMEMBERED = 100_000
+_FAR_OFF, _SMALL_IN_A_ROW = 5, 5
 
 
 class Request(NamedTuple):
@@ -39,18 +42,66 @@ class Request(NamedTuple):
         return np.fromiter(map(self.ids.__getitem__, slots.tolist()), object, len(slots))
 
 
+class GroupNames:
+    """The groups that have promises: the model's, then those added since. None is ever dropped.
+
+    A name that differs from one of them only in case or spacing is that one.
+    """
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names, self.index = list(names), dict(zip(names, itertools.count()))
+        self._alike: dict[str, list[int]] = {}
+        for j, name in enumerate(names):
+            self._alike.setdefault(_folded(name), []).append(j)
+
+    def find(self, name: Any) -> int:
+        """Its index, or -1."""
+        if (j := self.index.get(name := spell_id(name))) is not None:
+            return j
+        if len(alike := self._alike.get(_folded(name), [-1])) > 1:
+            raise ValueError(f"{name!r} could be any of {listing(self.names[j] for j in alike)}")
+        return alike[0]
+
+    def add(self, name: str) -> str:
+        """Its spelling here."""
+        if (j := self.index.get(name, -1)) < 0 and (j := self.find(name)) < 0:
+            self._alike[_folded(name)] = [j := len(self.names)]
+            self.names.append(name)
+        self.index[name] = j
+        return self.names[j]
+
+    def checked(self, name: Any) -> str:
+        """The spelling of a `name` that may be new."""
+        if not (text := spell_id(name)) or not text.isprintable() or "|" in text or text == "*":
+            raise ValueError(f"{name!r} cannot be a group's name")
+        return text
+
+    def respelt(self, given: Any) -> Any:
+        """A dict by group with each name as it is spelled here; anything else as it is."""
+        if not hasattr(given, "keys"):
+            return given
+        found = {name: self.find(name) for name in dict(given)}
+        return {self.names[j] if j >= 0 else name: given[name] for name, j in found.items()}
+
+
+def _folded(name: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 class Catalogue:
     """Finds live ids among a problem's items and groups, however many those are."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, groups: GroupNames) -> None:
+        self.problem, self._off_scale = problem, 0  # requests in a row; -1 once that is logged
         names = map(str, range(problem.n_items)) if problem.items is None else problem.items
         self.index = dict(zip(names, itertools.count()))
-        self.memberships = Memberships(problem, len(self.index))
+        self.memberships = Memberships(problem, len(self.index), groups)
 
     def read(self, scores: Any, groups: Any) -> Request:
         """The request for `LiveRanker.rank`'s first two arguments."""
-        problem, relevance = self.problem, _relevance(scores)
+        problem, (relevance, largest) = self.problem, _relevance(scores)
+        if problem.score_sizes and self._off_scale >= 0:
+            self._watch_scale(largest, *problem.score_sizes)
         if not hasattr(scores, "keys"):
             return self._by_position(relevance, groups)
         ids = list(scores.keys())
@@ -71,6 +122,22 @@ class Catalogue:
             groups=_spread(table, slots, size, NO_GROUP),
             weights=_spread(weights, slots, size, 1.0),
         )
+
+    def _watch_scale(self, largest: float, low: float, high: float) -> None:
+        """Prices are in units of the scores, so on another scale they are wrong."""
+        self._off_scale = self._off_scale + 1 if 0 < largest < low / _FAR_OFF else 0
+        if largest > _FAR_OFF * high or self._off_scale == _SMALL_IN_A_ROW:
+            self._off_scale = -1
+            logging.getLogger("rankgym.live").warning(
+                "a request's largest score is %.3g, but the model was fitted on %.3g to %.3g; "
+                "scale the scores as they were, or fit it again",
+                *(largest, low, high),
+            )
+
+    def name_of(self, item: Any, index: int) -> str:
+        """One name for an `item` that has this `index`, whether it came as an id or as a number."""
+        known = self.problem.items is not None and index < len(self.index)
+        return ascii(self.problem.items[index] if known and self.problem.items else spell_id(item))
 
     def _by_position(self, relevance: np.ndarray, groups: Any) -> Request:
         problem, slots = self.problem, np.arange(len(relevance))
@@ -108,7 +175,8 @@ class Catalogue:
         return np.array([item], np.int64) if is_index and unnamed else items
 
 
-def _relevance(scores: Any) -> np.ndarray:
+def _relevance(scores: Any) -> tuple[np.ndarray, float]:
+    """The `scores` as an array, and the size of the largest."""
     try:
         if isinstance(scores, Mapping):
             relevance = np.fromiter(scores.values(), float, len(scores))
@@ -118,17 +186,20 @@ def _relevance(scores: Any) -> np.ndarray:
         raise ValueError(f"scores must be numbers: {error}") from error
     if relevance.ndim != 1:
         raise ValueError(f"scores must be those of one request, not of the shape {relevance.shape}")
-    _mark_unavailable(relevance, UNAVAILABLE_BELOW)
-    return relevance
+    return relevance, _mark_unavailable(relevance, UNAVAILABLE_BELOW)
 
 
 @compiled
-def _mark_unavailable(relevance: np.ndarray, below: float) -> None:
+def _mark_unavailable(relevance: np.ndarray, below: float) -> float:
+    largest = 0.0
     for slot in range(len(relevance)):
         if relevance[slot] <= below:
             relevance[slot] = -np.inf
         elif not abs(relevance[slot]) < _LARGEST:
             raise ValueError("scores hold NaN or a huge value; -inf marks an unavailable item")
+        else:
+            largest = max(largest, abs(relevance[slot]))
+    return largest
 
 
 def _spread(values: np.ndarray, slots: np.ndarray, size: int, filler: Any) -> np.ndarray:
@@ -140,9 +211,8 @@ def _spread(values: np.ndarray, slots: np.ndarray, size: int, filler: Any) -> np
 class Memberships:
     """Gives candidates their tables of groups and weights, `(candidates, G)`."""
 
-    def __init__(self, problem: Problem, n_known: int) -> None:
-        self.names, layout = problem.names, problem.layout
-        self.constraints = dict(zip(problem.names, itertools.count()))
+    def __init__(self, problem: Problem, n_known: int, groups: GroupNames) -> None:
+        self.named, self.names, layout = groups, groups.names, problem.layout
         # Each known item's row in the tables, or -1 if it has several. The last is for new items.
         own = np.arange(n_known) if problem.item_memberships is None else problem.item_memberships
         self.rows = np.append(own, len(layout.groups))
@@ -151,12 +221,11 @@ class Memberships:
         self.weights = np.pad(layout.weights, [(0, 1), (0, 0)], constant_values=1.0)
         # What a named group's item counts, where all its items count alike. Last: for no group.
         self.usual_weights, members = np.ones(problem.n_constraints + 1), layout.groups >= 0
-        groups, weights = layout.groups[members], layout.weights[members]
-        self.usual_weights[groups] = weights
-        self.usual_weights[groups[self.usual_weights[groups] != weights]] = np.nan
-        self._read: dict[Any, int] = {
-            ...: _UNSTATED
-        }  # The values that name at most one constraint.
+        owners, weights = layout.groups[members], layout.weights[members]
+        self.usual_weights[owners] = weights
+        self.usual_weights[owners[self.usual_weights[owners] != weights]] = np.nan
+        # The values that name at most one of so many groups.
+        self._read: tuple[int, dict[Any, int]] = 0, {}
 
     def of(
         self, items: np.ndarray, ids: Sequence[Any], groups: Any
@@ -167,7 +236,7 @@ class Memberships:
         table = self._constraints_of(_aligned(groups, ids))
         (unstated,) = np.nonzero(table[:, 0] == _UNSTATED)
         table[unstated, 0] = NO_GROUP
-        weights = self.usual_weights.take(table)
+        weights = self.usual_weights[np.minimum(table, len(self.usual_weights) - 1)]
         if np.isnan(weights).any():
             name = self.names[table[np.isnan(weights)][0]]
             raise ValueError(
@@ -192,8 +261,11 @@ class Memberships:
 
     def _constraints_of(self, values: list[Any]) -> np.ndarray:
         """`(len(values), G)`, for values that each name a group, several, or none."""
+        if self._read[0] != (count := len(self.names)):
+            self._read = count, {...: _UNSTATED}
+        read = self._read[1]
         try:
-            found = map(self._read.get, values, itertools.repeat(_UNREAD))
+            found = map(read.get, values, itertools.repeat(_UNREAD))
             table = np.fromiter(found, np.int32, len(values))[:, None]
         except TypeError:  # Some are lists.
             table = np.array([[_UNSTATED if each is ... else _UNREAD] for each in values], np.int32)
@@ -201,24 +273,20 @@ class Memberships:
             own = self._named_by(value := values[place]) or [NO_GROUP]
             table = _widened(table, len(own), NO_GROUP)
             table[place, : len(own)] = own
-            if (
-                len(own) == 1
-                and isinstance(value, str | int)
-                and len(self._read) < _MOST_REMEMBERED
-            ):
-                self._read[value] = own[0]
+            if len(own) == 1 and isinstance(value, str | int) and len(read) < _MOST_REMEMBERED:
+                read[value] = own[0]
         return table
 
     def _named_by(self, value: Any) -> list[int]:
-        if str(value) in self.constraints:
-            return [self.constraints[str(value)]]
+        find = self.named.find
+        if str(value) in self.named.index:
+            return [self.named.index[str(value)]]
         names = value.split("|") if isinstance(value, str) else value
         names = names if hasattr(names, "__iter__") and not isinstance(names, bytes) else [names]
         for name in names if isinstance(value, str) else ():
-            parts = {spell_id(part) for part in re.split("[,;]", name)}
-            if spell_id(name) not in self.constraints and not parts.isdisjoint(self.constraints):
+            if find(name) < 0 <= max(map(find, re.split("[,;]", name))):
                 raise ValueError(f"{value!r} could be one group or several; give a list of groups")
-        return sorted({self.constraints.get(spell_id(name), -1) for name in names} - {-1})
+        return sorted({find(name) for name in names if name is not None} - {-1})
 
 
 def _widened(table: np.ndarray, width: int, filler: float) -> np.ndarray:

@@ -29,6 +29,7 @@ class ProblemSpec(NamedTuple):
     horizon: int  # requests in a period; under calendar periods, in a usual one
     traffic: np.ndarray  # see `Problem.traffic`; empty where a period is `horizon` requests
     has_unavailable: bool
+    sample_rate: float  # see `Problem`
 
 
 def find_tilts(utility_weights: np.ndarray, exposure_weights: np.ndarray) -> tuple[float, float]:
@@ -61,7 +62,7 @@ def utility_scale(spec: ProblemSpec, relevance: np.ndarray) -> float:
     if not spec.normalised:
         return 1.0
     ideal = sorted_sum(relevance, spec.utility_weights, spec.depth)
-    return 1.0 / ideal if ideal > 0 else 1.0
+    return 1.0 / (ideal * spec.sample_rate) if ideal > 0 else 1.0
 
 
 @inlined

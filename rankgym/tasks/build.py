@@ -44,6 +44,7 @@ from rankgym.tasks.task import Task
 
 _DENSE_CELLS = 50_000_000
 _TRAFFIC_KNOTS = 673  # Every quarter of an hour in a week.
+_SAMPLED = 200  # requests
 MOST_GROUPS_IN_A_SEASON = 8
 
 
@@ -60,6 +61,7 @@ def build_task(**keywords: Any) -> Task:
     empty = {split: tuple(starts) for split, starts in dataset.empty_periods.items()}
     about = dataset.notes, settings.cutoff, empty
     task = Task(str(settings.name), problem, dataset.splits, temporal, *about)
+    task = replace(task, problem=_with_usual_sizes(task))
     if problem.reacts:
         task = with_law(task, settings)
     longest = max(map(task.longest_period, task.requests))
@@ -110,8 +112,22 @@ def _problem(
         season=settings.season or 0,
         churn=dataset.splits["train"].churn is not None,
         fatigue=dataset.splits["train"].fatigue is not None,
+        sample_rate=settings.sample_rate,
         estimated=any(split.truth is not None for split in splits),
     )
+
+
+def _with_usual_sizes(task: Task) -> Problem:
+    """The problem with what a live ranker must know of the training requests."""
+    train, problem = task.requests["train"], task.problem
+    sample = train.take(np.linspace(0, len(train) - 1, min(len(train), _SAMPLED)).astype(int))
+    scores = sample.as_matrix(sample.scores, -np.inf)
+    is_listed = scores > -np.inf
+    largest = np.abs(scores, where=is_listed, out=np.zeros(scores.shape)).max(axis=1)
+    ordered = -np.sort(-scores, axis=1) if problem.impact else np.sort(is_listed, axis=1)[:, ::-1]
+    supply = np.where(ordered > -np.inf, ordered, 0) @ problem.exposure_weights[: scores.shape[1]]
+    sizes = tuple(np.quantile(largest, [0.02, 1]).tolist()) if largest.any() else ()
+    return replace(problem, score_sizes=sizes, usual_supply=supply.mean() * problem.sample_rate)
 
 
 def _by_position(
@@ -124,7 +140,7 @@ def _by_position(
     if values[0] <= 0 or values[-1] < 0 or (np.diff(values) > 0).any():
         raise ValueError(f"{keyword} must be non-increasing, start above 0 and not be negative")
     values = values[: settings.cutoff][: len(default)]
-    return np.pad(values, (0, len(default) - len(values)))
+    return np.pad(values, (0, len(default) - len(values))) * (1 / settings.sample_rate)
 
 
 def _item_memberships(dataset: Dataset) -> np.ndarray:
@@ -226,7 +242,7 @@ def _load(name: str, named: NamedTask, settings: TaskSettings) -> Dataset:
 
 def check_assumptions(task: Task) -> None:
     problem = task.problem
-    if problem.clicks and problem.exposure_weights[0] > 1:
+    if problem.clicks and problem.exposure_weights[0] > 1 / problem.sample_rate:
         raise ValueError(
             "under progress='clicks', exposure_weights are the chances of a look, at most 1"
         )

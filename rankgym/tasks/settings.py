@@ -46,6 +46,7 @@ class TaskSettings:
     utility_weights: Any = None
     exposure_weights: Any = None
     split_seed: int | None = None
+    sample_rate: float = 1.0
     # How the world reacts.
     session: int | str | None = None
     churn: Any = None
@@ -77,6 +78,7 @@ class TaskSettings:
             check_count(name, count, least=0 if name == "split_seed" else 1)
         if not isinstance(self.session, str | None):
             check_count("session, if not a column's name,", self.session)
+        check_array("sample_rate", self.sample_rate, (), 1e-9, 1)
         if self.recovery is not None:
             check_array("recovery", self.recovery, (), 0, 1)
         check_limit("steps", (self.horizon or 1) * (self.season or 1), "an episode")

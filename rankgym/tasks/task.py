@@ -110,7 +110,10 @@ class Task:
         """Each request's utility when it is ranked by the truth."""
         spec = self.problem.spec
         ideal = {split: ideal_dcgs(spec, self.lists(split, truth=True)) for split in self.requests}
-        return {k: read_only(np.sign(dcg) if spec.normalised else dcg) for k, dcg in ideal.items()}
+        return {
+            k: read_only(np.sign(dcg) / spec.sample_rate if spec.normalised else dcg)
+            for k, dcg in ideal.items()
+        }
 
     def period_starts(self, split: str) -> np.ndarray:
         """The first request of each period of a temporal split, then their count."""
@@ -212,7 +215,8 @@ class Task:
         """For each constraint, a price that lifts an item by the train split's spread of scores."""
         size, spread = self.score_scales
         utility_weights = self.problem.utility_weights[: self.requests["train"].width]
-        ideal = size * utility_weights.sum() if self.problem.normalised else 1.0
+        ideal = size * utility_weights.sum() * self.problem.sample_rate
+        ideal = ideal if self.problem.normalised else 1.0
         return read_only(spread / ideal * utility_weights[0] / self.exposure_unit)
 
     @cached_property

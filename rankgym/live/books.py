@@ -1,0 +1,220 @@
+"""A live ranker's books: the promises, and the periods with their counts."""
+
+import threading
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from rankgym._core.calendars import Calendar
+from rankgym.envs.accounting import close_period
+from rankgym.live.period import Period
+from rankgym.live.promises import ALWAYS, Promise, in_force, promises_of, with_terms
+from rankgym.live.requests import GroupNames
+from rankgym.live.times import read_moment
+from rankgym.problem import Problem
+
+_NEAR_THE_CLOCK, _GRACE, _TOO_FAR = timedelta(minutes=5), timedelta(hours=1), timedelta(days=32)
+_SETTLED_AFTER = 10  # requests in a row
+_KEPT_PERIODS, _RECENT_PERIODS = 400, 3
+
+
+class Books:
+    """All that changes as a ranker serves. Hold its `lock` to use it.
+
+    Args:
+        problem: The model's.
+        blank_memory: Its controller's, for a new period.
+    """
+
+    def __init__(self, problem: Problem, blank_memory: np.ndarray) -> None:
+        self.problem, self.blank_memory, self.lock = problem, blank_memory, threading.RLock()
+        self.groups, self.promises = GroupNames(problem.names), promises_of(problem)
+        self.periods: dict[str, Period] = {}
+        self.latest: Period | None = None  # that of the last request
+        self.last: datetime | None = None  # its time
+        self.is_live = True  # False while the times that it is given are not the clock's
+        self._settled, self._in_a_row = datetime.min.replace(tzinfo=UTC) + _GRACE, 0
+        self._under_terms, layout = problem, problem.layout
+        self._can_fall = np.isin(
+            np.arange(problem.n_constraints), layout.groups[layout.weights < 0]
+        )
+        self._can_fall |= problem.impact and not problem.clicks
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=threading.RLock())
+        for period in self.periods.values():  # Copies share no arrays, and may be read-only.
+            period.own, period.memory = period.own.copy(), period.memory.copy()
+        self.take_up()
+
+    # Finding periods.
+
+    def moment_of(self, time: Any) -> datetime | None:
+        """That of a request at `time`. One that cannot be right is refused."""
+        if (calendar := self.problem.calendar) is None:
+            refuse_time(time)
+            return None
+        now = datetime.now(UTC)
+        if time is None:
+            return now
+        moment = read_moment(time, calendar, self.last)
+        if moment - max(now, self.last or now) > _TOO_FAR:
+            raise ValueError(f"the time {calendar.local(moment)} is over a month in the future")
+        if moment < self._settled - _GRACE and abs(moment - now) > _NEAR_THE_CLOCK:
+            raise ValueError(
+                f"the time runs backwards: {calendar.local(moment)} is in a period that has ended"
+            )
+        return moment
+
+    def for_request(self, moment: datetime | None) -> Period:
+        """The period of a request at this `moment`. A new one is kept once it is `served`."""
+        latest, problem = self.latest, self.problem
+        if moment:
+            return latest if latest and latest.holds(moment) else self.at(moment)
+        if latest and latest.step < round(problem.horizon / problem.sample_rate):
+            return latest
+        return self.period(self.after(latest.key) if latest else numbered(0))
+
+    def served(self, period: Period, moment: datetime | None) -> None:
+        """Note that a request at this `moment` has been booked in the `period`."""
+        if period is not self.latest:
+            self.latest, self._in_a_row = self.keep(period), 0
+        self._in_a_row, period.is_written = self._in_a_row + 1, False
+        if moment and period.bounds:
+            self.last, self.is_live = moment, abs(moment - datetime.now(UTC)) < _NEAR_THE_CLOCK
+            if self._in_a_row == _SETTLED_AFTER:  # So one wrong time never ends a period.
+                self._settled = period.bounds[0]
+
+    def follow(self, period: Period, requests: int, replayed_to: str | None) -> None:
+        """Take a hint of which period it is from another worker's counts in this `period`."""
+        if not requests:
+            return
+        if not period.bounds:
+            self.latest = period if not self.latest or self.latest.key < period.key else self.latest
+        elif not self._in_a_row:  # Once it has served, its own requests say what time it is.
+            self.is_live = replayed_to is None
+            self.last = datetime.fromisoformat(replayed_to) if replayed_to else self.last
+
+    def now(self) -> datetime | None:
+        """By the clock; or in a replay, the time of the last request."""
+        if self.problem.calendar is None:
+            return None
+        return datetime.now(UTC) if self.is_live else self.last
+
+    def current(self) -> Period:
+        """The period that it is `now`."""
+        if moment := self.now():
+            return self.at(moment)
+        return self.latest or self.period(numbered(0))
+
+    def at(self, moment: datetime) -> Period:
+        assert self.problem.calendar is not None
+        return self.period(self.problem.calendar.bounds(moment)[0].isoformat())
+
+    def after(self, key: str) -> str:
+        """The key of the next period."""
+        bounds = bounds_of(key, self.problem.calendar)
+        return bounds[1].isoformat() if bounds else numbered(int(key) + 1)
+
+    def before(self, key: str) -> Period | None:
+        if bounds := bounds_of(key, self.problem.calendar):
+            return self.at(bounds[0] - timedelta(microseconds=1))
+        return self.period(numbered(int(key) - 1)) if int(key) else None
+
+    def period(self, key: str) -> Period:
+        """The one with this `key`, or a new one. In a season, a later one follows on the latest."""
+        if period := self.periods.get(key):
+            return period
+        period = Period(key, bounds_of(key, self.problem.calendar), self.blank_memory[None].copy())
+        if (last := self.latest) and last.key < key and last.in_season + 1 < self.problem.season:
+            closed = last.accounts._replace(present=last.accounts.present.copy())
+            close_period(closed, 0, True)
+            period.gone = tuple(np.array(self.groups.names)[~closed.present[0]].tolist())
+            period.in_season, period.memory = last.in_season + 1, last.memory.copy()
+        self.take_up([period])
+        return period
+
+    def keep(self, period: Period) -> Period:
+        """Add the `period` to the books, which forget the oldest ones and their rankings."""
+        if self.periods.setdefault(period.key, period) is period:
+            others = [each for each in self.periods.values() if each not in (period, self.latest)]
+            for old in others[:-_RECENT_PERIODS]:
+                old.tickets, old.shown = {}, set()
+            for old in others[:-_KEPT_PERIODS]:
+                if old.is_written:
+                    del self.periods[old.key]
+        return self.periods[period.key]
+
+    def start_again(self) -> None:
+        """Begin a new period now, and a new season."""
+        ended = self.current()
+        if ended.bounds:
+            later = self.terms(self.after(ended.key))
+            self.promises += [each.changed(ALWAYS) for each in later]
+            self.periods.pop(ended.key, None)
+            self._settled, self.latest, self.last = self._settled.replace(year=2), None, None
+        elif ended.step:
+            self.latest = None
+            self.latest = self.keep(self.period(self.after(ended.key)))
+
+    # Promises.
+
+    def since(self, now: bool) -> str:
+        """The first period of a promise that is made `now`, or from the next period on."""
+        if not any(period.step for period in self.periods.values()):
+            return ALWAYS
+        period = self.current()
+        return period.key if now or not period.step else self.after(period.key)
+
+    def terms(self, key: str) -> list[Promise]:
+        """Each group's promise in the period of this `key`."""
+        found = {
+            self.groups.index[name]: each for name, each in in_force(self.promises, key).items()
+        }
+        return [
+            found.get(j, Promise("", name, key, 0.0, 0.0, 0.0))._replace(group=name)
+            for j, name in enumerate(self.groups.names)
+        ]
+
+    def promise(self, promises: Iterable[Promise]) -> None:
+        for promise in promises:
+            self.promises.append(promise._replace(group=self.groups.add(promise.group)))
+        self.take_up()
+
+    def take_up(self, periods: Iterable[Period] | None = None) -> None:
+        """Bring these `periods`, by default all, in line with the promises."""
+        for period in self.periods.values() if periods is None else periods:
+            terms = self.terms(period.key)
+            models = terms[: self.problem.n_constraints]
+            # The same problem again lets a ranker keep its buffers.
+            if with_terms(self._under_terms, models) is not self._under_terms:
+                self._under_terms = with_terms(self.problem, models)
+            period.set_terms(self._under_terms, terms)
+            self.add_up(period)
+
+    def add_up(self, period: Period) -> None:
+        """Set the `period`'s totals from its parts."""
+        period.add_up(self.can_fall)
+
+    @property
+    def can_fall(self) -> np.ndarray:
+        """The groups whose exposure may be negative: under caps, or where scores may be."""
+        return np.pad(self._can_fall, (0, len(self.groups.names) - len(self._can_fall)))
+
+
+def numbered(number: int) -> str:
+    """The key of a period that is counted in requests."""
+    return f"{number:09}"
+
+
+def bounds_of(key: str, calendar: Calendar | None) -> tuple[datetime, datetime] | None:
+    return calendar.bounds(datetime.fromisoformat(key)) if calendar else None
+
+
+def refuse_time(time: Any) -> None:
+    if time is not None:
+        raise ValueError("this task's periods are counted in requests, so it takes no time")

@@ -1,0 +1,35 @@
+"""Pacing the promises that a model was not fitted for, such as one to a seller who is new today.
+
+Nothing is known of such a group. So its items get a bonus in proportion to its lag behind a steady
+pace, which runs from where it stood when its promise came and ends a little early.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rankgym.live.period import Period
+
+_SHARE_USED = 0.9  # of the traffic that is left
+_TOLERANCE = 0.02  # of the target: the lag at which the bonus is the whole range of the scores
+_HIGHEST = 1.5  # ranges
+
+
+def newcomers_bonuses(
+    period: Period, names: Sequence[str], done: float, relevance: np.ndarray
+) -> np.ndarray:
+    """For the groups past the model's, when this share of the period's traffic is `done`."""
+    first, accounts = period.problem.n_constraints, period.accounts
+    exposure, targets = accounts.exposure[0, first:], period.targets[first:]
+    pairs = zip(names[first:], exposure.tolist(), strict=True)
+    then, had = np.array([period.joined.setdefault(name, (done, now)) for name, now in pairs]).T
+    way = np.clip((done - then) / np.maximum(_SHARE_USED * (1 - then), 1e-9), 0, 1)
+    due = np.where(accounts.shares[first:] != 0, targets, had + way * (targets - had))
+    top = period.problem.exposure_weights[0] * period.problem.sample_rate
+    lag = (due + top * np.where(accounts.shares[first:] != 0, 2, way) - exposure) / (
+        _TOLERANCE * targets + top
+    )
+    is_open = (exposure < targets) | (accounts.shares[first:] != 0)
+    known = relevance[relevance > -np.inf]
+    reach = (np.ptp(known) or 1.0) if known.size else 0.0
+    return np.minimum(is_open * reach * lag.clip(0, _HIGHEST), accounts.cost[0, first:])
