@@ -1,4 +1,4 @@
-"""What any controller is told about clicks, seasons and outages, by a change to the situation it sees."""
+"""What any controller is told of clicks, seasons and outages, by a change to its situation."""
 
 import itertools
 from typing import Any, NamedTuple

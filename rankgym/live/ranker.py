@@ -423,7 +423,7 @@ class LiveRanker:
         return periods
 
     def _change(self, period: Period, event: str | None, change: np.ndarray) -> None:
-        """Book a correction or a click. A ledger has the last word on whether its `event` is new."""
+        """Book a correction or a click. A ledger decides whether its `event` is new."""
         books = self.books
         books.keep(period).is_written = False
         if not self._sharing:  # Where others count too, their part may not have been read yet.
@@ -460,7 +460,7 @@ class LiveRanker:
     def _expect_clicks(
         self, period: Period, buffers: RequestBuffers, slots: np.ndarray, sign: int
     ) -> None:
-        """Tell the controller's correction of the clicks that showing these `slots` should bring."""
+        """Tell the controller's correction how many clicks these `slots` should bring."""
         problem, items = period.problem, buffers.situation.items[0, slots]
         views = problem.exposure_weights[: len(slots)] * problem.sample_rate
         expected = views.astype(np.float32).astype(float) * sign

@@ -107,7 +107,7 @@ def _from_one_period(books: Books, old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _changes(books: Books, since: str, *terms: Any) -> list[Any]:
-    """Its ids depend on nothing else, so that a ledger gets them once from any number of workers."""
+    """Its ids depend on nothing else, so a ledger gets them once from any number of workers."""
     shape = books.problem.targets.shape
     rows = np.column_stack([check_array("a goal", each, shape) for each in terms]).tolist()
     pairs = zip(books.problem.names, rows, strict=True)

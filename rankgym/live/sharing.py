@@ -24,7 +24,7 @@ _OPEN: "WeakSet[Sharing]" = WeakSet()
 
 
 class Sharing:
-    """Writes this worker's counts to the ledger at `url`, and reads the others' into its `books`."""
+    """Writes this worker's counts to the ledger at `url`, and reads the others' into `books`."""
 
     def __init__(self, books: Books, url: Any) -> None:
         problem = books.problem
@@ -84,7 +84,7 @@ class Sharing:
         self._given[period.key, writer] = counts
 
     def before_request(self, moment: datetime | None) -> bool:
-        """Sync now if the period passes too quickly for the thread, as in a replay; say if it did."""
+        """Whether it synced, as it does if a replay's period passes too quickly for the thread."""
         self.wake()
         now, books = time.monotonic(), self.books
         with books.lock:

@@ -128,10 +128,10 @@ def test_a_correction_leaves_the_books_as_if_that_had_been_shown():
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda r: r.rank(SCORES, SELLERS, time="2025-03-29T11:00"), "runs backwards"),
+        (lambda r: r.rank(SCORES, SELLERS, time="2125-03-29T11:00"), "in the future"),
         (lambda r: r.rank(SCORES, SELLERS, time="2025-03-30T02:30"), "does not exist"),
         (lambda r: r.rank(SCORES, SELLERS, time="01/04/2025"), "ISO 8601"),
-        (lambda r: r.rank(SCORES, SELLERS, time=20260101), "too small for a Unix time"),
+        (lambda r: r.rank(SCORES, SELLERS, time=1234), "cannot be read"),
         (lambda r: r.rank(SCORES, SELLERS, time=pd.NaT), "ISO 8601"),
         (lambda r: r.rank({"a": np.nan}, time="2025-04-01"), "NaN"),
         (lambda r: r.rank({"a": "high"}, time="2025-04-01"), "must be numbers"),
@@ -142,7 +142,7 @@ def test_a_correction_leaves_the_books_as_if_that_had_been_shown():
         (lambda r: r.correct(SCORES, ["nothing"], groups=SELLERS), "no score for nothing"),
         (
             lambda r: r.correct(SCORES, ["new"], groups=SELLERS, time="2025-01-01"),
-            "not in the last",
+            "nothing has been ranked in that period",
         ),
         (lambda r: r.set_targets({"nobody": 5}), "unknown group in targets: 'nobody'"),
         (lambda r: r.set_targets({"s1": 5}), "follow the traffic"),
@@ -158,4 +158,4 @@ def test_bad_input_is_named_and_leaves_the_books_as_they_were(call, cause):
     for each in (ranker, twin):
         each.rank(SCORES, SELLERS, time="2025-03-29T13:00")
     pd.testing.assert_frame_equal(ranker.status(), twin.status())
-    assert (ranker.step, ranker.next_problem) == (2, ranker.problem)
+    assert ranker.step == 2

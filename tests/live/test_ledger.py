@@ -1,0 +1,207 @@
+import logging
+import multiprocessing
+import os
+import shutil
+import signal
+import time
+import traceback
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from logs import day_of, log_env, random_log, replay
+
+import rankgym
+from rankgym import controllers
+
+SCORES = {"a": 0.9, "b": 0.8, "c": 0.5, "d": 0.1}
+SELLERS = {"a": "s0", "b": "s1", "c": "s3", "d": "s2"}
+NOON, NEXT_NOON = "2025-01-01T12:00", "2025-01-02T12:00"
+FORMATS = Path(__file__).parents[1] / "formats"
+forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
+
+
+@pytest.fixture
+def worker(database):
+    """Loads one more ranker on the same ledger. Each is closed at the end."""
+    controllers.make("unconstrained", log_env()).save("model.npz")
+    opened = []
+
+    def load(path="model.npz"):
+        opened.append(rankgym.load_controller(path, ledger=database.url))
+        return opened[-1]
+
+    yield load
+    for ranker in opened:
+        ranker.close()
+
+
+def exposure(ranker, period=NOON):
+    return ranker.status(period=period)["exposure"].to_dict()
+
+
+def wait_for(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.05)
+    pytest.fail("it never happened")
+
+
+def in_processes(count, work):
+    processes = [
+        multiprocessing.get_context("fork").Process(target=work, args=[index])
+        for index in range(count)
+    ]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    return [process.exitcode for process in processes]
+
+
+def test_counts_outlive_a_worker_and_its_model(worker):
+    with worker() as first:
+        first.rank(SCORES, SELLERS, time=NOON)
+    controllers.make("unconstrained", log_env(targets={"s1": 3, "s3": 2})).save("refitted.npz")
+    second = worker("refitted.npz")
+    second.rank(SCORES, SELLERS, time=NOON)
+    assert exposure(second) == pytest.approx({"s1": 1, "s3": 1 / 3, "s0": 2})
+    assert second.step == 2
+
+
+@forks
+def test_four_processes_share_the_targets_and_their_books_are_exact(worker):
+    log = random_log(days=12, requests=(400, 420))
+    day = day_of(log, pd.Timestamp("2024-03-12", tz="UTC"))
+    requests = [request for _, request in day.groupby("request_id", sort=False)]
+    controllers.make("lookahead", log_env(log, targets={"s0": 170, "s1": 170})).save("paced.npz")
+    controllers.make("unconstrained", log_env(log)).save("sort.npz")
+    ideal, _ = replay(rankgym.load_controller("sort.npz"), day)
+    alone, _ = replay(rankgym.load_controller("paced.npz"), day)
+    turn = multiprocessing.get_context("fork").Value("i", 0)
+
+    def serve(index):
+        results = []
+        with worker("paced.npz") as ranker:
+            for place in range(index, len(requests), 4):
+                while turn.value < place:
+                    time.sleep(0.0005)
+                results.append(replay(ranker, requests[place]))
+                turn.value += 1
+        pd.to_pickle(results, f"{index}.pkl")
+
+    assert in_processes(4, serve) == [0] * 4
+    utilities, places = zip(*(r for i in range(4) for r in pd.read_pickle(f"{i}.pkl")), strict=True)
+    places = pd.concat(places)
+    counted = (1 / places["position"]).groupby(places["seller"]).sum()[["s0", "s1"]]
+    assert exposure(worker("paced.npz"), "2024-03-12") == pytest.approx(counted.to_dict(), 1e-12)
+    assert counted.min() > 169
+    assert ideal - sum(utilities) <= 1.15 * (ideal - alone)
+
+
+@forks
+def test_what_was_counted_before_a_fork_counts_once(worker):
+    parent = worker()
+    parent.rank(SCORES, SELLERS, time=NOON)
+
+    def serve(_):
+        parent.rank(SCORES, SELLERS, time=NOON)
+        parent.close()
+
+    assert in_processes(3, serve) == [0] * 3
+    assert exposure(parent)["s0"] == 4
+
+
+@forks
+def test_a_killed_worker_keeps_what_it_counted_a_moment_ago(worker):
+    def serve(_):
+        ranker, watcher = worker(), worker()
+        for _ in range(7):
+            ranker.rank(SCORES, SELLERS)
+        wait_for(lambda: watcher.status()["exposure"]["s0"] == 7)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    assert in_processes(1, serve) == [-signal.SIGKILL]
+    assert worker().status()["exposure"]["s0"] == 7
+
+
+def test_ranking_goes_on_while_the_database_is_down(worker, database, caplog):
+    ranker, watcher = worker(), worker()
+    ranker.rank(SCORES, SELLERS)
+    with database.down(), caplog.at_level(logging.WARNING, "rankgym.live"):
+        page = ranker.rank(SCORES, SELLERS)
+        wait_for(lambda: "Ranking goes on" in caplog.text)
+        ranker.correct(SCORES, page, shown=["b", "a"], groups=SELLERS)
+        assert list(ranker.rank(SCORES, SELLERS)) == ["a", "b", "c"]
+    wait_for(lambda: watcher.status()["exposure"]["s0"] == 2.5)
+    ranker.close()
+    assert list(watcher.status()["exposure"]) == [2.5, 2]
+
+
+def test_a_correction_counts_once_in_its_own_period_whoever_gets_it(worker):
+    first, second = worker(), worker()
+    page = first.rank(SCORES, SELLERS, time=NOON)
+    first.rank(SCORES, SELLERS, time=NEXT_NOON)
+    for ranker in (second, first, second):
+        ranker.correct(SCORES, page.tolist(), ["b"], SELLERS, ticket=page.ticket)
+    first.close()
+    second.close()
+    assert exposure(worker()) == {"s0": 0, "s1": 1}
+    assert exposure(worker(), NEXT_NOON) == {"s0": 1, "s1": 0.5}
+
+
+def test_every_worker_follows_a_change_of_promise(worker):
+    first, second = worker(), worker()
+    first.rank(SCORES, SELLERS, time=NOON)
+    first.set_targets({"s0": 20})
+    first.add_promise("s2", target=5)
+    first.cancel_promise("s1")
+    assert second.status(period=NOON)["target"].to_dict() == {"s0": 6, "s1": 0, "s2": 5}
+    assert second.status(period=NEXT_NOON)["target"].to_dict() == {"s0": 20, "s1": 0, "s2": 5}
+    for minute in pd.date_range("2025-01-01T12:01", "2025-01-01T23:59", periods=100):
+        second.rank(SCORES, SELLERS, time=minute)
+    assert 5 <= exposure(second)["s2"] < 7
+
+
+@pytest.mark.parametrize(
+    "name", ["x'); DROP TABLE rankgym_counts; --", "007", "%(a)s :b ?", "東京"]
+)
+def test_a_groups_name_stays_text(worker, name):
+    with worker() as ranker:
+        ranker.add_promise(name, target=0.5)
+        ranker.rank({"a": 1.0}, {"a": [name]}, time=NOON)
+    assert exposure(worker())[name] == 1
+
+
+def test_a_period_that_began_elsewhere_is_given_its_counts_once(worker):
+    for ranker in (worker(), worker()):
+        ranker.set_counts({"s0": 4}, requests=9, period=NOON)
+    ranker.rank(SCORES, SELLERS, time=NOON)
+    assert (exposure(ranker)["s0"], ranker.step) == (5, 10)
+
+
+def test_the_counts_of_a_file_of_format_2_move_into_a_ledger_once(worker):
+    shutil.copy(FORMATS / "2" / "daily.npz", "daily.npz")
+    alone = rankgym.load_controller("daily.npz").status()
+    assert alone["exposure"].sum() > 0
+    worker("daily.npz")
+    shared = worker("daily.npz").status(period=alone["period"].iloc[0])
+    assert np.array_equal(shared[["exposure", "target"]], alone[["exposure", "target"]])
+
+
+def test_a_ledger_keeps_to_one_kind_of_period(worker):
+    worker()
+    controllers.make("unconstrained", log_env(period="hour")).save("hourly.npz")
+    with pytest.raises(ValueError, match="a ledger of its own"):
+        worker("hourly.npz")
+
+
+@pytest.mark.parametrize("form", ["postgresql://u:{}@{}/x", "postgresql://u:a@{}@{}/x", "u:{}@{}"])
+def test_an_error_never_shows_the_password(form, refusing_url):
+    pytest.importorskip("psycopg")
+    url = form.format("open-" + "sesame", refusing_url.split("/")[2])
+    with pytest.raises((OSError, ValueError), match="ledger") as caught:
+        rankgym.LiveRanker(controllers.make("unconstrained", log_env()), ledger=url)
+    assert "sesame" not in "".join(traceback.format_exception(caught.value))
