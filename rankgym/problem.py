@@ -56,6 +56,7 @@ class Problem(ReadOnlyArrays):
             of all the requests that one stands for, so every total is at full scale.
         score_sizes: The least and the most that a training request's largest score usually is.
         usual_supply: All the exposure that one real request hands out, on average.
+        memberships: Where a column gives the groups: its value for each column of `weights`.
     """
 
     weights: Any
@@ -82,6 +83,7 @@ class Problem(ReadOnlyArrays):
     sample_rate: float = 1.0
     score_sizes: tuple[float, ...] = ()
     usual_supply: float = 0.0
+    memberships: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         """Compiled code trusts these shapes and ranges, so every problem is checked when made."""

@@ -28,15 +28,11 @@ _PARTS = ("problem", "params", "learned", "extras")
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, EOFError, zipfile.BadZipFile)
 _ARRAYS = ("targets", "cost", "utility_weights", "exposure_weights")
 _OPTIONAL_ARRAYS = ("item_memberships", "traffic", "shares")
-_FLAGS: tuple[str, ...] = (
-    "normalised",
-    "impact",
-    "has_unavailable",
-    "listed",
-    "clicks",
-    "estimated",
+_FLAGS = (
+    *("normalised", "impact", "has_unavailable", "listed"),
+    *("clicks", "estimated", "churn", "fatigue"),
 )
-_FLAGS += ("churn", "fatigue")
+_SIZES = ("sample_rate", "score_sizes", "usual_supply")
 
 
 class Stored(NamedTuple):
@@ -166,13 +162,13 @@ def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 def problem_parts(problem: Problem) -> dict[str, Any]:
     named = (*_ARRAYS, *_OPTIONAL_ARRAYS, *_FLAGS, "horizon", "season", "names", "weights")
-    named += ("sample_rate", "score_sizes", "usual_supply")
-    parts = {name: getattr(problem, name) for name in named}
+    parts = {name: getattr(problem, name) for name in named + _SIZES}
     if not isinstance(problem.weights, np.ndarray):
         entries = problem.weights.tocoo()
         parts["weights"] = entries.data, entries.row, entries.col, int(entries.shape[1])
-    if problem.items is not None:  # As bytes: in the header, millions of names would be slow.
-        parts["items"] = np.frombuffer(json.dumps(list(problem.items)).encode(), np.uint8)
+    for name in ("items", "memberships"):  # As bytes: in the header, millions would be slow.
+        if names := getattr(problem, name):
+            parts[name] = np.frombuffer(json.dumps(list(names)).encode(), np.uint8)
     if problem.calendar:
         parts["calendar"] = problem.calendar.period, problem.calendar.timezone
     return parts
@@ -183,11 +179,11 @@ def problem_from(parts: dict[str, Any]) -> Problem:
     flags: Any = {name: bool(parts.get(name)) for name in _FLAGS}
     arrays: Any = {name: parts[name] for name in _ARRAYS} | {"shares": parts.get("shares")}
     weights = _weights(parts["weights"], len(parts["names"]))
-    items: Any = parts.get("items")
-    if isinstance(items, np.ndarray):
-        items = json.loads(items.reshape(len(items)).tobytes())
+    items, values = _names(parts.get("items")), _names(parts.get("memberships")) or ()
+    if len(values) not in (0, weights.shape[1]):
+        raise ValueError(f"it names {len(values)} groups, and has weights for {weights.shape[1]}")
     if (memberships := parts.get("item_memberships")) is not None:
-        check_array("item_memberships", memberships, (len(items),), -1, weights.shape[1] - 1)
+        check_array("item_memberships", memberships, (len(items or ()),), -1, weights.shape[1] - 1)
         arrays["item_memberships"] = memberships.astype(np.int32)
     elif items is not None and len(items) != weights.shape[1]:
         raise ValueError(f"it names {len(items)} items, and has weights for {weights.shape[1]}")
@@ -197,16 +193,19 @@ def problem_from(parts: dict[str, Any]) -> Problem:
         weights=weights,
         horizon=parts["horizon"],
         names=tuple(map(str, parts["names"])),
-        items=None if items is None else tuple(map(str, items)),
+        items=items,
+        memberships=values,
         season=parts.get("season", 0),
-        **{
-            name: parts[name]
-            for name in ("sample_rate", "score_sizes", "usual_supply")
-            if name in parts
-        },
+        **{name: parts[name] for name in _SIZES if name in parts},
         **arrays,
         **flags,
     )
+
+
+def _names(stored: Any) -> tuple[str, ...] | None:
+    if isinstance(stored, np.ndarray):
+        stored = json.loads(stored.reshape(len(stored)).tobytes())
+    return None if stored is None else tuple(map(str, stored))
 
 
 def _weights(stored: Any, m: int) -> Any:

@@ -16,8 +16,10 @@ from rankgym.live.times import read_moment
 from rankgym.problem import Problem
 
 _NEAR_THE_CLOCK, _GRACE, _TOO_FAR = timedelta(minutes=5), timedelta(hours=1), timedelta(days=32)
-_SETTLED_AFTER = 10  # requests in a row
-_KEPT_PERIODS, _RECENT_PERIODS = 400, 3
+_ESTABLISHED = 10  # requests in a row, which one wrong time does not outweigh
+_NEARLY_OVER = 0.9  # of a period's usual traffic
+_RECENT_PERIODS, _KEPT_PERIODS, _KEPT_BESIDE_A_LEDGER = 3, 400, 40
+_NEVER = datetime.min.replace(tzinfo=UTC) + _GRACE
 
 
 class Books:
@@ -34,8 +36,11 @@ class Books:
         self.periods: dict[str, Period] = {}
         self.latest: Period | None = None  # that of the last request
         self.last: datetime | None = None  # its time
+        self.has_ledger = False
         self.is_live = True  # False while the times that it is given are not the clock's
-        self._settled, self._in_a_row = datetime.min.replace(tzinfo=UTC) + _GRACE, 0
+        self._ended_before = _NEVER  # Periods before this take no more requests.
+        self._in_a_row = self._near_in_a_row = 0  # requests in the latest period; near the clock
+        self._came_in_turn = True  # whether the latest period began as the one before it ran out
         self._under_terms, layout = problem, problem.layout
         self._can_fall = np.isin(
             np.arange(problem.n_constraints), layout.groups[layout.weights < 0]
@@ -64,7 +69,7 @@ class Books:
         moment = read_moment(time, calendar, self.last)
         if moment - max(now, self.last or now) > _TOO_FAR:
             raise ValueError(f"the time {calendar.local(moment)} is over a month in the future")
-        if moment < self._settled - _GRACE and abs(moment - now) > _NEAR_THE_CLOCK:
+        if moment < self._ended_before - _GRACE and not is_near_the_clock(moment):
             raise ValueError(
                 f"the time runs backwards: {calendar.local(moment)} is in a period that has ended"
             )
@@ -81,13 +86,18 @@ class Books:
 
     def served(self, period: Period, moment: datetime | None) -> None:
         """Note that a request at this `moment` has been booked in the `period`."""
-        if period is not self.latest:
+        if period is not (before := self.latest):
+            self._came_in_turn = before is None or (
+                self.after(before.key) == period.key and before.share_done(self.last) > _NEARLY_OVER
+            )
             self.latest, self._in_a_row = self.keep(period), 0
         self._in_a_row, period.is_written = self._in_a_row + 1, False
         if moment and period.bounds:
-            self.last, self.is_live = moment, abs(moment - datetime.now(UTC)) < _NEAR_THE_CLOCK
-            if self._in_a_row == _SETTLED_AFTER:  # So one wrong time never ends a period.
-                self._settled = period.bounds[0]
+            self.last, is_near = moment, is_near_the_clock(moment)
+            self.is_live = is_near or self._near_in_a_row >= _ESTABLISHED
+            self._near_in_a_row = (self._near_in_a_row + 1) * is_near
+            if self._in_a_row == _ESTABLISHED and self._came_in_turn:
+                self._ended_before = period.bounds[0]
 
     def follow(self, period: Period, requests: int, replayed_to: str | None) -> None:
         """Take a hint of which period it is from another worker's counts in this `period`."""
@@ -144,8 +154,8 @@ class Books:
             others = [each for each in self.periods.values() if each not in (period, self.latest)]
             for old in others[:-_RECENT_PERIODS]:
                 old.tickets, old.shown = {}, set()
-            for old in others[:-_KEPT_PERIODS]:
-                if old.is_written:
+            for old in others[: -_KEPT_BESIDE_A_LEDGER if self.has_ledger else -_KEPT_PERIODS]:
+                if old.is_written or not self.has_ledger:
                     del self.periods[old.key]
         return self.periods[period.key]
 
@@ -156,7 +166,7 @@ class Books:
             later = self.terms(self.after(ended.key))
             self.promises += [each.changed(ALWAYS) for each in later]
             self.periods.pop(ended.key, None)
-            self._settled, self.latest, self.last = self._settled.replace(year=2), None, None
+            self._ended_before, self.latest, self.last = _NEVER, None, None
         elif ended.step:
             self.latest = None
             self.latest = self.keep(self.period(self.after(ended.key)))
@@ -169,6 +179,10 @@ class Books:
             return ALWAYS
         period = self.current()
         return period.key if now or not period.step else self.after(period.key)
+
+    def changes_from(self, key: str) -> list[str]:
+        """This period's `key`, and those of the later ones in which a promise begins."""
+        return sorted({key, *(each.since for each in self.promises if each.since > key)})
 
     def terms(self, key: str) -> list[Promise]:
         """Each group's promise in the period of this `key`."""
@@ -204,6 +218,10 @@ class Books:
     def can_fall(self) -> np.ndarray:
         """The groups whose exposure may be negative: under caps, or where scores may be."""
         return np.pad(self._can_fall, (0, len(self.groups.names) - len(self._can_fall)))
+
+
+def is_near_the_clock(moment: datetime | None) -> bool:
+    return moment is not None and abs(moment - datetime.now(UTC)) < _NEAR_THE_CLOCK
 
 
 def numbered(number: int) -> str:

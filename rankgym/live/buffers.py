@@ -32,9 +32,7 @@ class _Arrays(NamedTuple):
     """The situation has the request's numbers as an observation rounds them; the rest are exact."""
 
     spec: ProblemSpec
-    real_spec: (
-        ProblemSpec  # in which a request stands for itself alone, though the log was a sample
-    )
+    real_spec: ProblemSpec  # where a request stands for itself alone, though the log was a sample
     situation: Situation
     scores: np.ndarray  # (1, slots)
     groups: np.ndarray  # (1, slots, G), with the groups that the model does not know
@@ -63,9 +61,8 @@ class RequestBuffers:
         self._shown = guarded(self.situation)
         observation = np.empty((1, 2 * slots + problem.n_constraints + 1), np.float32)
         weights, rounds = self.situation.weights.copy(), controller.problem.listed
-        real = self.spec._replace(
-            exposure_weights=problem.exposure_weights / (1 / problem.sample_rate)
-        )
+        stands_for = 1 / problem.sample_rate  # Dividing undoes the product exactly.
+        real = self.spec._replace(exposure_weights=problem.exposure_weights / stands_for)
         request = self.scores, self.situation.groups.copy(), weights
         self._arrays = record(
             _Arrays(self.spec, real, self.situation, *request, rounds, observation)

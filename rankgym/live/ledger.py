@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from rankgym._core.checks import require
+from rankgym.live.period import ELSEWHERE
 from rankgym.live.promises import Promise, checked_promise
 
 FORMAT = 1
@@ -77,7 +78,9 @@ class Ledger:
 
     def __init__(self, url: Any, periods: str) -> None:
         address = _address(url)
-        self.name = address._replace(query={}).render_as_string(hide_password=True)
+        self.name = address.set(drivername=address.get_backend_name(), query={}).render_as_string(
+            hide_password=True
+        )
         self._secrets = [
             str(each) for each in (address.password, address.query.get("password")) if each
         ]
@@ -116,7 +119,7 @@ class Ledger:
             cause = " ".join(str(getattr(error, "orig", None) or type(error).__name__).split())
         for secret in self._secrets:
             cause = cause.replace(secret, "***")
-        raise LedgerError(f"the ledger {self.name} failed: {cause}")
+        raise LedgerError(f"the ledger {self.name} failed: {cause}") from None
 
     def disconnect(self) -> None:
         """The next transaction connects again."""
@@ -149,7 +152,13 @@ class Ledger:
 
     def write_counts(self, connection: sa.Connection, row: Mapping[str, Any]) -> None:
         insert = self._insert(_COUNTS)
-        upsert = insert.on_conflict_do_update(["period", "writer"], set_=dict(insert.excluded))
+        # An old file may bring a writer's earlier totals.
+        is_later = (insert.excluded.requests >= _COUNTS.c.requests) | (
+            _COUNTS.c.writer == ELSEWHERE
+        )
+        upsert = insert.on_conflict_do_update(
+            index_elements=["period", "writer"], set_=dict(insert.excluded), where=is_later
+        )
         connection.execute(upsert, row)
 
     def read(self, connection: sa.Connection, seen: int | None, periods: Collection[str]) -> News:

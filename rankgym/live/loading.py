@@ -40,7 +40,7 @@ def load_controller(path: str | os.PathLike[str], ledger: str | None = None) -> 
         )
     check_can_go_live(stored.problem)
     try:
-        ranker = _ranker(cls, migrated(cls, stored), ledger and f"file:{Path(path).name}")
+        ranker = _ranker(cls, migrated(cls, stored))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged: {cause}") from error
@@ -51,12 +51,12 @@ def load_controller(path: str | os.PathLike[str], ledger: str | None = None) -> 
     return ranker
 
 
-def _ranker(cls: Any, stored: Stored, writer: str | None) -> LiveRanker:
+def _ranker(cls: Any, stored: Stored) -> LiveRanker:
     if untuned := [name for name in cls.defaults if name not in stored.params]:
         raise KeyError(untuned[0])
     ranker = LiveRanker(cls(stored))
     if extras := stored.extras:
-        restore_books(ranker.books, extras, writer)
+        restore_books(ranker.books, extras)
         ranker.rng.bit_generator.state = extras["draws"]
         ranker.deterministic = bool(extras["deterministic"])
     return ranker

@@ -18,6 +18,7 @@ from rankgym.solvers.objective import target_so_far
 
 # Counts are a row of numbers: the requests, all their exposure, and then each group's.
 REQUESTS, SUPPLY, GROUPS = 0, 1, slice(2, None)
+ELSEWHERE = "elsewhere"  # the writer of the counts that another system has made
 _MOST_RANKINGS = 50_000
 
 
@@ -87,6 +88,11 @@ class Period:
         accounts.step[0] += int(counts[REQUESTS])
         accounts.supply[0] = max(accounts.supply[0] + counts[SUPPLY], 0.0)
         accounts.exposure[0] = np.where(can_fall, exposure, np.maximum(exposure, 0.0))
+
+    def hand_over(self) -> None:
+        """Count on as a new writer. What has been counted so far stays the old one's."""
+        self.others[self.writer], self.own = self.own, 0 * self.own
+        self.writer, self.pending, self.is_written = uuid.uuid4().hex, {}, True
 
     def remember(self, ranking: int, ticket: str) -> None:
         """Keep the `ticket` of a `ranking`'s hash, for a correction that comes without it."""

@@ -60,7 +60,7 @@ def with_terms(problem: Problem, promises: Sequence[Promise]) -> Problem:
 
 def amended(
     promises: Sequence[Promise],
-    follows: np.ndarray,
+    problem: Problem,
     since: str,
     targets: Any,
     share: Any,
@@ -68,8 +68,10 @@ def amended(
 ) -> list[Promise]:
     """New promises for the groups that `targets`, `share` or `cost` name.
 
-    A target keeps its kind: `follows` says which follow the traffic.
+    A target keeps its kind: an amount, or a share. For the model's groups, its `problem` has that.
     """
+    follows = np.array([promise.share != 0 for promise in promises])
+    follows[: problem.n_constraints] = problem.spec.shares != 0
     names = np.array([promise.group for promise in promises])
     given = {"targets": targets, "share": share, "cost": cost}
     amounts, shares, costs = (per_constraint(*each, tuple(names)) for each in given.items())
@@ -91,4 +93,5 @@ def amended(
 
 def checked_promise(stored: Sequence[Any]) -> Promise:
     """From a file's or a ledger's row."""
-    return Promise(*map(str, stored[:3]), *check_array("a promise", stored[3:], (3,)).tolist())
+    name, group, since = map(str, stored[:3])
+    return Promise(name, group, since, *check_array("a promise", stored[3:], (3,)).tolist())

@@ -2,11 +2,9 @@
 
 import copy
 import hashlib
-import itertools
 import os
 import uuid
 import weakref
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -18,14 +16,15 @@ from rankgym.controllers.adapters import note_feedback
 from rankgym.controllers.base import Controller, Hindsight
 from rankgym.controllers.decisions import RANKINGS
 from rankgym.controllers.files import write_over_no_counts
-from rankgym.live.books import Books, bounds_of, numbered, refuse_time
+from rankgym.live.books import Books, is_near_the_clock, numbered, refuse_time
 from rankgym.live.buffers import RequestBuffers, shape_for
 from rankgym.live.newcomers import newcomers_bonuses
-from rankgym.live.period import GROUPS, SUPPLY, Period, widened
+from rankgym.live.period import ELSEWHERE, GROUPS, SUPPLY, Period, widened
 from rankgym.live.promises import Promise, amended
 from rankgym.live.requests import Catalogue, Request
 from rankgym.live.saving import books_as_parts, serve_alone
 from rankgym.live.status import status_of
+from rankgym.live.tickets import fingerprint, new_ticket, page_of, period_on
 from rankgym.live.times import read_moment
 from rankgym.problem import Problem
 from rankgym.tasks.constraints import per_constraint
@@ -35,12 +34,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from rankgym.live.sharing import Sharing
-
-
-class Page(np.ndarray):
-    """The ids that `rank` returns. Its `ticket` names this one ranking, to any worker."""
-
-    ticket: str | None = None
 
 
 class LiveRanker:
@@ -69,7 +62,7 @@ class LiveRanker:
         self.rng, self.deterministic = copy.deepcopy(controller.rng), deterministic
         self.controller = controller.changed(problem=problem, form=RANKINGS, rng=self.rng)
         self.params, self.books = controller.params, Books(problem, self.controller.blank_memory())
-        self._catalogue, self._serials = Catalogue(problem, self.books.groups), itertools.count()
+        self._catalogue = Catalogue(problem, self.books.groups)
         self._buffers: dict[tuple[Any, ...], RequestBuffers] = {}
         self.source = uuid.uuid4().hex  # its file; or else what its forks have in common
         self.files: dict[str, bytes] = {}  # the checksum of each, as this ranker last knew it
@@ -80,13 +73,13 @@ class LiveRanker:
             self.share(ledger)
 
     def share(self, ledger: str) -> None:
-        """Keep the books in this `ledger`. The constructor and `load_controller` call this."""
+        """Keep the books in this `ledger` from now on, with the counts so far."""
         from rankgym.live.sharing import Sharing  # SQLAlchemy is slow to import.
 
-        if self._sharing or any(period.own.any() for period in self.books.periods.values()):
-            raise ValueError("this ranker has books already; save it, and load it with the ledger")
+        if self._sharing:
+            raise ValueError("this ranker has a ledger already")
         self._sharing = Sharing(self.books, ledger)
-        self._finalizer = weakref.finalize(self, self._sharing.close)  # Also when Python exits.
+        weakref.finalize(self, self._sharing.abandon)
 
     @property
     def problem(self) -> Problem:
@@ -121,7 +114,7 @@ class LiveRanker:
         """
         books, sharing, moment = self.books, self._sharing, self.books.moment_of(time)
         self._check_open()
-        if not sharing and moment and time is None and self._claim[0] != os.getpid():
+        if not sharing and self._claim[0] != os.getpid() and is_near_the_clock(moment):
             self._claim = os.getpid(), serve_alone(self.source)
         has_synced = sharing and sharing.before_request(moment)
         request = self._catalogue.read(scores, groups)
@@ -142,17 +135,15 @@ class LiveRanker:
                 period.prices[period.problem.n_constraints :] = bonuses
             if period.problem.clicks:
                 self._expect_clicks(period, buffers, shown, 1)
-            ticket = f"{period.key}/{period.writer}/{next(self._serials)}"
-            period.remember(hash(_fingerprint(request, shown)), ticket)
+            ticket = new_ticket(period)
+            period.remember(hash(fingerprint(request, shown)), ticket)
             books.served(period, moment)
         if sharing and has_synced:
             sharing.sync()
         if full:
             rest = ranking[len(shown) :]
             shown = np.append(shown, rest[np.lexsort([rest, -request.relevance[rest]])])
-        page = request.ids_at(shown).view(Page)
-        page.ticket = ticket
-        return page
+        return page_of(request.ids_at(shown), ticket)
 
     def correct(
         self,
@@ -176,7 +167,7 @@ class LiveRanker:
         request, books = self._catalogue.read(scores, groups), self.books
         depth = books.problem.spec.depth
         booked, real = (_slots_of(ids, request)[:depth] for ids in (ranking, shown))
-        mark = _fingerprint(request, booked)
+        mark = fingerprint(request, booked)
         with books.lock:
             ticket = ticket or getattr(ranking, "ticket", None)
             periods = self._periods_for(ticket, time)
@@ -234,11 +225,9 @@ class LiveRanker:
         """
         books = self._synced()
         with books.lock:
-            terms = books.terms(since := books.since(now))
-            follows = np.array([promise.share != 0 for promise in terms])
-            follows[: books.problem.n_constraints] = books.problem.spec.shares != 0
-            given = map(books.groups.respelt, (targets, share, cost))
-            changes = amended(terms, follows, since, *given)
+            given, changes = [books.groups.respelt(each) for each in (targets, share, cost)], []
+            for since in books.changes_from(books.since(now)):
+                changes += amended(books.terms(since), books.problem, since, *given)
         self._promise(changes)
 
     def add_promise(
@@ -252,7 +241,7 @@ class LiveRanker:
         """Promise exposure to a group that the model was not fitted for. It counts from now on.
 
         Args:
-            group: Its name, as `rank` will be given it in `groups`.
+            group: Its name in `rank`'s `groups`, or in the log's column of groups.
             target: An amount in each period.
             share: Or a share of all exposure.
             cost: For each unit that is unmet. By default the highest of the model's.
@@ -266,7 +255,7 @@ class LiveRanker:
         books, name = self._synced(), self.books.groups.checked(group)
         if books.groups.find(name) in range(books.problem.n_constraints):
             raise ValueError(f"the model knows {name!r}; change its promise with set_targets")
-        cost = books.problem.cost.max() or DEFAULT_COST if cost is None else cost
+        cost = (books.problem.cost.max() or DEFAULT_COST) if cost is None else cost
         terms = float(target or 0), float(share or 0), float(cost)
         with books.lock:
             promise = Promise(uuid.uuid4().hex, name, books.since(now), *terms)
@@ -290,6 +279,7 @@ class LiveRanker:
             requests: How many that system ranked. By default as many as usually come by now.
             period: As for `status`. By default this one.
         """
+        self._check_open()
         books = self._synced()
         with books.lock:
             chosen, problem = self._named(period), books.problem
@@ -301,16 +291,14 @@ class LiveRanker:
                 raise ValueError("exposure must not be negative")
             if requests is None:
                 usual = problem.horizon / problem.sample_rate * chosen.share_done(books.now())
-                requests = max(
-                    round(usual) - chosen.step + int(chosen.others.get(_ELSEWHERE, [0])[0]), 0
-                )
+                counted = chosen.step - int(chosen.others.get(ELSEWHERE, [0])[0])
+                requests = max(round(usual) - counted, 0)
             check_count("requests", requests, least=0)
-            supply = requests * problem.usual_supply
-            counts = books.keep(chosen).others[_ELSEWHERE] = np.array([requests, supply, *amounts])
+            counts = np.array([requests, requests * problem.usual_supply, *amounts])
+            books.keep(chosen).others[ELSEWHERE], books.latest = counts, books.latest or chosen
             books.add_up(chosen)
-            books.latest = books.latest or chosen
             if self._sharing:
-                self._sharing.give(chosen, _ELSEWHERE, counts)
+                self._sharing.give(chosen, ELSEWHERE, counts)
         self._synced()
 
     def status(self, previous: bool = False, period: Any = None) -> "pd.DataFrame":
@@ -323,8 +311,10 @@ class LiveRanker:
         books = self._synced()
         with books.lock:
             chosen = self._named(period)
-            if previous and (chosen := books.before(chosen.key)) is None:
-                raise ValueError("no period has ended yet")
+            if previous:
+                if (before := books.before(chosen.key)) is None:
+                    raise ValueError("no period has ended yet")
+                chosen = before
         if self._sharing and not chosen.is_read:
             self._sharing.sync(strict=True, also=[chosen])
         with books.lock:
@@ -354,7 +344,6 @@ class LiveRanker:
         """Write what is left to the ledger, and rank no more. If that fails, call it again."""
         if self._sharing and not self._is_closed:
             self._sharing.close()
-            self._finalizer.detach()
         self._is_closed, self._claim = True, (0, None)
 
     def __enter__(self) -> Self:
@@ -366,10 +355,7 @@ class LiveRanker:
     def __getstate__(self) -> dict[str, Any]:
         if self._sharing:
             raise ValueError("a ranker with a ledger cannot be copied; load one in each process")
-        return vars(self) | {"_buffers": {}, "_claim": (0, None), "_serials": next(self._serials)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _serials=itertools.count(state["_serials"]))
+        return vars(self) | {"_buffers": {}, "_claim": (0, None)}
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -391,7 +377,6 @@ class LiveRanker:
         self._check_open()
         if self._sharing:
             self._sharing.promise(promises)
-            self._sharing.wake()
             self._sharing.sync()
         else:
             with self.books.lock:
@@ -413,7 +398,7 @@ class LiveRanker:
         if not calendar:
             refuse_time(time)
         if ticket is not None:
-            periods = [books.period(_period_on(ticket, books))]
+            periods = [books.period(period_on(ticket, calendar))]
         elif calendar and time is not None:
             periods = [books.at(read_moment(time, calendar))]
         else:
@@ -469,9 +454,6 @@ class LiveRanker:
         period.shown.update(items.tolist())
 
 
-_ELSEWHERE = "elsewhere"  # the writer of counts that `set_counts` gives
-
-
 def check_can_go_live(problem: Problem) -> None:
     """Refuse a problem whose progress a service could not count."""
     if problem.estimated and problem.impact and not problem.clicks:
@@ -480,24 +462,6 @@ def check_can_go_live(problem: Problem) -> None:
             "sees; use progress='clicks' and report each click, or leave out truth to count the "
             "scores' own impact"
         )
-
-
-def _fingerprint(request: Request, slots: np.ndarray) -> bytes:
-    """The same for a request and its ranking, whenever they are given again."""
-    items = slots if request.items is None else request.items[slots]
-    return request.relevance.tobytes() + items.tobytes()
-
-
-def _period_on(ticket: Any, books: Books) -> str:
-    with suppress(ValueError, AttributeError):
-        key, _, _ = ticket.split("/")
-        bounds = bounds_of(key, books.problem.calendar)
-        if (
-            key == (bounds[0].isoformat() if bounds else numbered(int(key)))
-            and ticket.isprintable()
-        ):
-            return str(key)
-    raise ValueError(f"{ticket!r} is not the ticket of a ranking")
 
 
 def _slots_of(ids: Any, request: Request) -> np.ndarray:

@@ -213,12 +213,15 @@ class Memberships:
 
     def __init__(self, problem: Problem, n_known: int, groups: GroupNames) -> None:
         self.named, self.names, layout = groups, groups.names, problem.layout
+        self._values, self._n_in_tables = problem.memberships, problem.n_constraints
         # Each known item's row in the tables, or -1 if it has several. The last is for new items.
         own = np.arange(n_known) if problem.item_memberships is None else problem.item_memberships
         self.rows = np.append(own, len(layout.groups))
         self.some_have_several = self.rows.min() < 0
-        self.groups = np.pad(layout.groups, [(0, 1), (0, 0)], constant_values=NO_GROUP)
-        self.weights = np.pad(layout.weights, [(0, 1), (0, 0)], constant_values=1.0)
+        self._tables = (
+            np.pad(layout.groups, [(0, 1), (0, 0)], constant_values=NO_GROUP),
+            np.pad(layout.weights, [(0, 1), (0, 0)], constant_values=1.0),
+        )
         # What a named group's item counts, where all its items count alike. Last: for no group.
         self.usual_weights, members = np.ones(problem.n_constraints + 1), layout.groups >= 0
         owners, weights = layout.groups[members], layout.weights[members]
@@ -244,7 +247,7 @@ class Memberships:
             )
         if len(unstated):
             known = self._as_in_the_data(items[unstated], [ids[at] for at in unstated.tolist()])
-            width = self.groups.shape[1]
+            width = known[0].shape[1]
             table, weights = _widened(table, width, NO_GROUP), _widened(weights, width, 1.0)
             table[unstated, :width], weights[unstated, :width] = known
         return table, weights
@@ -257,7 +260,12 @@ class Memberships:
             raise ValueError(
                 f"the data has {ids[int(rows.argmin())]!r} in several groups; say which in groups"
             )
-        return self.groups.take(rows, 0), self.weights.take(rows, 0)
+        if self._values and self._n_in_tables < (count := len(self.names)):
+            # A group that has been promised something since may have items in the data.
+            table = self._constraints_of([value.split("|") for value in (*self._values, "")])
+            self._tables, self._n_in_tables = (table, np.ones(table.shape)), count
+        groups, weights = self._tables
+        return groups.take(rows, 0), weights.take(rows, 0)
 
     def _constraints_of(self, values: list[Any]) -> np.ndarray:
         """`(len(values), G)`, for values that each name a group, several, or none."""

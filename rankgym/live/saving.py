@@ -21,12 +21,11 @@ _SERVING: "WeakValueDictionary[tuple[int, str], FileLock]" = WeakValueDictionary
 
 def books_as_parts(books: Books) -> dict[str, Any]:
     """For a file. Only the latest period keeps its controller's memory."""
-    periods = {}
+    periods: dict[str, dict[str, Any]] = {}
     for key, period in books.periods.items():
-        given = {
-            writer: by_name(each, books.groups.names) for writer, each in period.others.items()
-        }
-        periods[key] = {"own": by_name(period.own, books.groups.names), "others": given}
+        by_writer = period.others | {period.writer: period.own}
+        counts = {k: by_name(v, books.groups.names) for k, v in by_writer.items() if v.any()}
+        periods[key] = {"counts": counts}
         periods[key] |= {"events": np.array(sorted(period.events), "S"), "prices": period.prices}
         periods[key] |= {"in_season": period.in_season, "gone": period.gone}
     latest = books.latest
@@ -41,8 +40,8 @@ def books_as_parts(books: Books) -> dict[str, Any]:
     }
 
 
-def restore_books(books: Books, parts: dict[str, Any], writer: str | None) -> None:
-    """Undo `books_as_parts`. With a `writer`, its counts are that writer's, and not this one's."""
+def restore_books(books: Books, parts: dict[str, Any]) -> None:
+    """Undo `books_as_parts`. Counts stay their writers', so that a ledger takes each only once."""
     if "periods" not in parts:
         parts = _from_one_period(books, parts)
     books.promises = []
@@ -55,15 +54,9 @@ def restore_books(books: Books, parts: dict[str, Any], writer: str | None) -> No
         period.gone, period.events = tuple(stored["gone"]), {e.decode() for e in stored["events"]}
         check_array("prices", np.nan_to_num(stored["prices"]), (size,))
         period.prices = np.array(stored["prices"], float)
-        period.others = {
-            str(k): as_counts(each, index, size) for k, each in stored["others"].items()
-        }
-        own = as_counts(stored["own"], index, size)
-        check_count("the requests", int(own[0]), least=0)
-        if writer:
-            period.others[writer] = own
-        else:
-            period.own = own
+        for writer, counts in stored["counts"].items():
+            check_count("the requests", counts["requests"], least=0)
+            period.others[str(writer)] = as_counts(counts, index, size)
     books.take_up()
     if parts["latest"]:
         books.latest = books.periods[parts["latest"]]
@@ -83,12 +76,8 @@ def _from_one_period(books: Books, old: dict[str, Any]) -> dict[str, Any]:
         exposure = check_array("exposure", stored["exposure"], shape)
         own = by_name(np.array([stored["step"], stored.get("supply", 0), *exposure]), names)
         present = check_array("present", stored.get("present", np.ones(shape)), shape)
-        periods[key] = {
-            "own": own,
-            "others": {},
-            "events": [],
-            "in_season": stored.get("period", 0),
-        }
+        writer = hashlib.sha256(repr(own).encode()).hexdigest()[:32]
+        periods[key] = {"counts": {writer: own}, "events": [], "in_season": stored.get("period", 0)}
         periods[key] |= {"gone": np.array(names)[present == 0].tolist()}
         periods[key] |= {"prices": stored.get("prices", np.zeros(shape))}
         if "amounts" in stored:
@@ -99,8 +88,7 @@ def _from_one_period(books: Books, old: dict[str, Any]) -> dict[str, Any]:
         promises += _changes(books, since, goals["targets"], shares, goals["cost"])
     if key and not old["step"] and not problem.calendar:  # It had been reset.
         key = books.after(key)
-        periods[key] = periods[numbered(0)] | {"own": by_name(np.zeros(2), names), "gone": ()}
-        periods[key]["in_season"] = 0
+        periods[key] = periods[numbered(0)] | {"counts": {}, "gone": (), "in_season": 0}
     latest = key if old["step"] or not problem.calendar else None
     rest = {"latest": latest, "last": old.get("last"), "is_live": False, "state": old["state"]}
     return {"promises": promises, "periods": periods} | rest

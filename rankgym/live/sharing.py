@@ -1,10 +1,10 @@
 """Keeping one worker's books in step with a ledger, apart from the requests that it serves."""
 
+import atexit
 import logging
 import os
 import threading
 import time
-import uuid
 from datetime import UTC, datetime
 from typing import Any
 from weakref import WeakSet
@@ -42,10 +42,11 @@ class Sharing:
         self._given: dict[tuple[str, str], np.ndarray] = {}  # others' counts, by period and writer
         self._start_afresh()
         self._join()
+        books.has_ledger = True
         _OPEN.add(self)
 
     def _start_afresh(self) -> None:
-        self._lock, self._stop = threading.Lock(), threading.Event()
+        self._lock, self._is_abandoned = threading.Lock(), False
         self._thread: threading.Thread | None = None
         self._is_down = False
         self._last_request = self._last_sync = -1.0, time.monotonic()  # the share gone, and when
@@ -63,7 +64,7 @@ class Sharing:
             for each in brought
             if each.group not in known
         ]
-        self.promise(new)
+        self._unsent = new
         self.sync(strict=True, also=[books.current()])
         pairs = zip(promises_of(books.problem), books.terms(books.current().key), strict=False)
         if other := [mine.group for mine, held in pairs if not _asks_the_same(mine, held)]:
@@ -78,10 +79,12 @@ class Sharing:
         with self.books.lock:
             self._unsent = self._unsent + promises
             self._take_up_promises()
+        self.wake()
 
     def give(self, period: Period, writer: str, counts: np.ndarray) -> None:
         """Send `counts` that another `writer` made with the next sync."""
         self._given[period.key, writer] = counts
+        self.wake()
 
     def before_request(self, moment: datetime | None) -> bool:
         """Whether it synced, as it does if a replay's period passes too quickly for the thread."""
@@ -109,16 +112,31 @@ class Sharing:
                     self._thread.start()
 
     def _run(self) -> None:
-        while not self._stop.wait(_INTERVAL):
-            self.sync()
-
-    def close(self) -> None:
-        """Write what is left. If that fails, it keeps trying, and can be closed again."""
-        self.sync(strict=True)
-        self._stop.set()
+        while not self._is_abandoned or self._has_unsent():
+            try:
+                self.sync()
+            except Exception:  # Whatever it was, this worker's counts must still be written.
+                _LOG.exception("a sync with the ledger %s failed", self.ledger.name)
+            time.sleep(_INTERVAL)
         with self._lock:
             self.ledger.disconnect()
-        _OPEN.discard(self)
+
+    def abandon(self) -> None:
+        """Let the thread write what is left, and end. This takes no lock, as a finaliser needs."""
+        self._is_abandoned = True
+
+    def close(self) -> None:
+        """Write what is left. If that fails, the thread keeps trying."""
+        if self._has_unsent():
+            self.sync(strict=True)
+        self.abandon()
+        with self._lock:
+            self.ledger.disconnect()
+
+    def _has_unsent(self) -> bool:
+        with self.books.lock:
+            is_written = all(period.is_written for period in self.books.periods.values())
+            return bool(self._unsent or self._given or not is_written)
 
     def sync(self, strict: bool = False, also: Any = ()) -> None:
         """One transaction, which reads the periods in `also` too. Only a `strict` one raises."""
@@ -212,12 +230,20 @@ class Sharing:
         self._start_afresh()
         self.books.lock, self._given = threading.RLock(), {}
         for period in self.books.periods.values():
-            period.others[period.writer], period.own = period.own, 0 * period.own
-            period.writer, period.pending, period.is_written = uuid.uuid4().hex, {}, True
+            period.hand_over()
 
 
 def _asks_the_same(mine: Promise, held: Promise) -> bool:
     return mine.share == held.share if mine.share else (mine.target, 0) == (held.target, held.share)
+
+
+@atexit.register
+def _close_all() -> None:
+    for sharing in list(_OPEN):
+        try:
+            sharing.close()
+        except LedgerError as error:
+            _LOG.error("%s. This worker's last counts are lost", error)
 
 
 _FORKING: list[Sharing] = []

@@ -106,6 +106,7 @@ def _problem(
         has_unavailable=bool(ever_unavailable),
         listed=listed,
         item_memberships=None if dataset.memberships is None else _item_memberships(dataset),
+        memberships=dataset.memberships or (),
         calendar=calendar,
         traffic=None if calendar is None else _traffic(calendar, dataset.splits["train"]),
         clicks=settings.progress == "clicks",

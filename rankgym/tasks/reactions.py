@@ -119,8 +119,7 @@ def _check_solvable(task: Task) -> None:
         obstacles |= {
             "utility='ndcg': its oracle needs utility to be linear in the wear": problem.normalised,
             "progress='impact' or 'clicks': its oracle needs exposure not to wear": problem.impact,
-            "sample_rate: the requests that are not in the log wear items too": problem.sample_rate
-            < 1,
+            "sample_rate: the requests outside the log wear items too": problem.sample_rate < 1,
             "a request that lists an item twice": any(map(_repeats_items, task.requests.values())),
         }
     for obstacle in (obstacle for obstacle, applies in obstacles.items() if applies):

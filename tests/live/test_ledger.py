@@ -1,10 +1,13 @@
 import logging
 import multiprocessing
 import os
+import pickle
 import shutil
 import signal
+import sqlite3
 import time
 import traceback
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,7 @@ from logs import day_of, log_env, random_log, replay
 
 import rankgym
 from rankgym import controllers
+from rankgym.live.ledger import Ledger, LedgerError
 
 SCORES = {"a": 0.9, "b": 0.8, "c": 0.5, "d": 0.1}
 SELLERS = {"a": "s0", "b": "s1", "c": "s3", "d": "s2"}
@@ -72,24 +76,28 @@ def test_counts_outlive_a_worker_and_its_model(worker):
 
 
 @forks
-def test_four_processes_share_the_targets_and_their_books_are_exact(worker):
+@pytest.mark.parametrize("new_model_at_noon", [False, True])
+def test_four_processes_share_the_targets_and_their_books_are_exact(worker, new_model_at_noon):
     log = random_log(days=12, requests=(400, 420))
     day = day_of(log, pd.Timestamp("2024-03-12", tz="UTC"))
     requests = [request for _, request in day.groupby("request_id", sort=False)]
     controllers.make("lookahead", log_env(log, targets={"s0": 170, "s1": 170})).save("paced.npz")
+    refitted = log_env(log[log["time"] > "2024-03-02"], targets={"s1": 170, "s0": 170})
+    controllers.make("lookahead", refitted).save("refitted.npz")
     controllers.make("unconstrained", log_env(log)).save("sort.npz")
     ideal, _ = replay(rankgym.load_controller("sort.npz"), day)
     alone, _ = replay(rankgym.load_controller("paced.npz"), day)
-    turn = multiprocessing.get_context("fork").Value("i", 0)
+    turns = [multiprocessing.get_context("fork").Semaphore(index == 0) for index in range(4)]
 
     def serve(index):
-        results = []
-        with worker("paced.npz") as ranker:
-            for place in range(index, len(requests), 4):
-                while turn.value < place:
-                    time.sleep(0.0005)
-                results.append(replay(ranker, requests[place]))
-                turn.value += 1
+        results, half = [], len(requests) // 8 * 4
+        afternoon = "refitted.npz" if new_model_at_noon else "paced.npz"
+        for model, own in (("paced.npz", requests[:half]), (afternoon, requests[half:])):
+            with worker(model) as ranker:
+                for request in own[index::4]:
+                    assert turns[index].acquire(timeout=120)
+                    results.append(replay(ranker, request))
+                    turns[(index + 1) % 4].release()
         pd.to_pickle(results, f"{index}.pkl")
 
     assert in_processes(4, serve) == [0] * 4
@@ -189,6 +197,72 @@ def test_the_counts_of_a_file_of_format_2_move_into_a_ledger_once(worker):
     worker("daily.npz")
     shared = worker("daily.npz").status(period=alone["period"].iloc[0])
     assert np.array_equal(shared[["exposure", "target"]], alone[["exposure", "target"]])
+
+
+def test_the_files_of_two_workers_add_up_and_an_older_copy_takes_nothing_back(worker):
+    for folder in ("east", "west"):
+        ranker = rankgym.load_controller("model.npz")
+        ranker.rank(SCORES, SELLERS, time=NOON)
+        ranker.save(f"{folder}/older.npz")
+        ranker.rank(SCORES, SELLERS, time=NOON)
+        ranker.save(f"{folder}/ranker.npz")
+    for path in ("east/older.npz", "east/ranker.npz", "west/ranker.npz", "west/older.npz"):
+        last = worker(path)
+    assert exposure(last)["s0"] == exposure(worker())["s0"] == 4
+
+
+def test_a_ledger_of_format_1_opens_whole():
+    with closing(sqlite3.connect("ledger.db")) as connection:
+        connection.executescript((FORMATS / "ledger-1.sql").read_text())
+    controllers.make("unconstrained", log_env()).save("model.npz")
+    with rankgym.load_controller("model.npz", ledger="sqlite:///ledger.db") as ranker:
+        days = [ranker.status(period=day)[["exposure", "target"]] for day in (NOON, NEXT_NOON)]
+    assert days[0].to_numpy().tolist() == [[1, 6], [1.5, pytest.approx(0.85)], [0, 0]]
+    assert days[1].to_numpy().tolist() == [[1, 20], [0.5, pytest.approx(0.55)], [0, 5]]
+
+
+def test_a_click_counts_once_in_its_rankings_period_whoever_gets_it(worker):
+    controllers.make("unconstrained", log_env(progress="clicks", targets={"s0": 2})).save("c.npz")
+    first, second = worker("c.npz"), worker("c.npz")
+    page = pickle.loads(pickle.dumps(first.rank(SCORES, SELLERS, time=NOON)))
+    first.rank(SCORES, SELLERS, time=NEXT_NOON)
+    for ranker in (second, first, second):
+        ranker.click("a", SELLERS, ticket=page)
+    first.close()
+    assert (exposure(second), exposure(second, NEXT_NOON)) == ({"s0": 1}, {"s0": 0})
+
+
+def test_a_worker_that_is_never_closed_still_writes_its_counts(worker, database):
+    rankgym.load_controller("model.npz", ledger=database.url).rank(SCORES, SELLERS)
+    watcher = worker()
+    wait_for(lambda: watcher.status()["exposure"]["s0"] == 1)
+
+
+def test_a_write_whose_answer_was_lost_counts_once(worker, monkeypatch):
+    ranker = worker()
+    page, whole = ranker.rank(SCORES, SELLERS, time=NOON), Ledger.transaction
+
+    @contextmanager
+    def cut_off(ledger):
+        with whole(ledger) as connection:
+            yield connection
+        raise LedgerError("the answer never came")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Ledger, "transaction", cut_off)
+        ranker.correct(SCORES, page, ["b", "a"], SELLERS)
+        with pytest.raises(LedgerError):
+            ranker.close()
+    ranker.close()
+    assert exposure(worker()) == {"s0": 0.5, "s1": 1}
+
+
+def test_history_outlasts_what_a_worker_keeps_in_memory(worker):
+    ranker, days = worker(), pd.date_range(NOON, periods=60)
+    pages = [ranker.rank(SCORES, SELLERS, time=day) for day in days]
+    for _ in range(2):
+        ranker.correct(SCORES, pages[0], groups=SELLERS)
+        assert [exposure(ranker, day)["s0"] for day in days] == [0] + [1] * 59
 
 
 def test_a_ledger_keeps_to_one_kind_of_period(worker):
