@@ -91,11 +91,10 @@ class Problem(ReadOnlyArrays):
         check_count("the number of constraints", m)
         check_count("horizon", self.horizon)
         check_count("season", self.season, least=0)
-        check_limit("steps", self.horizon * (self.season or 1), "an episode")
+        check_limit("cells", self.horizon * (self.season or 1), "an episode's requests")
         own["sample_rate"] = float(check_array("sample_rate", self.sample_rate, (), 1e-9, 1))
-        own["score_sizes"] = tuple(
-            check_array("score_sizes", self.score_sizes, (None,))[:2].tolist()
-        )
+        sizes = check_array("score_sizes", self.score_sizes, (2 if len(self.score_sizes) else 0,))
+        own["score_sizes"] = tuple(sizes.tolist())
         own["usual_supply"] = float(check_array("usual_supply", self.usual_supply, ()))
         own["targets"] = check_array("targets", self.targets, (m,))
         own["cost"] = check_array("cost", self.cost, (m,), low=0)
@@ -184,6 +183,17 @@ class Problem(ReadOnlyArrays):
         """The same problem, with availability flags in its observations if `has_unavailable`."""
         same = has_unavailable == self.has_unavailable
         return self if same else replace(self, has_unavailable=has_unavailable)
+
+    def at_full_traffic(self) -> "Problem":
+        """The same problem for a service, where each request stands for itself alone."""
+        stands_for = 1 / self.sample_rate
+        return replace(
+            self,
+            utility_weights=self.utility_weights / stands_for,
+            exposure_weights=self.exposure_weights / stands_for,
+            horizon=round(self.horizon * stands_for),
+            sample_rate=1.0,
+        )
 
     def best_ranking(self, relevance: ArrayLike | Situation, prices: ArrayLike) -> np.ndarray:
         """Slot indices, best first, that maximise `utility + prices . exposure`.

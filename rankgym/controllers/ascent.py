@@ -4,7 +4,7 @@ They differ in their gradient, which each one's own file gives.
 """
 
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -110,6 +110,13 @@ class PriceAscent(TunedSideBySide):
         optimizer = self.params["optimizer"] or ("adam" if self.params["momentum"] else None)
         kept = (row for row in grid if optimizer in (None, row[0]))
         return [dict(zip(self.side_by_side, row, strict=True)) for row in kept]
+
+    def at_full_traffic(self) -> Self:
+        """The best step of a price shrinks with the root of the number of requests."""
+        rate = self.problem.sample_rate
+        gradient_shrinks = self.params["optimizer"] == "sgd" and self.requests_per_gradient() == 1
+        lr = self.params["lr"] * rate**0.5 / (rate if gradient_shrinks else 1)
+        return super().at_full_traffic().changed(params=self.params | {"lr": lr})
 
     def requests_per_gradient(self) -> int:
         """How many requests' exposure a gradient is about, which sets the size of its steps."""

@@ -98,6 +98,14 @@ class Controller:
     def check_learned(self) -> None:
         """Raise ValueError if `self.learned`, which came from a file, does not fit the problem."""
 
+    def at_full_traffic(self) -> Self:
+        """A copy for a live ranker, if its task has a `sample_rate`.
+
+        Totals stay as they are. There are more requests, and each gives less, so a subclass
+        rescales whatever it has learned about a single one.
+        """
+        return self.changed(problem=self.problem.at_full_traffic())
+
     def defaults_for(self, env: Any, given: Params) -> Params:
         """Its settings on this `env`, with those for clicks and seasons that `given` calls for."""
         return adapters.adapter_defaults(env.problem, given) | self.defaults
@@ -335,6 +343,13 @@ class Hindsight(Controller):
                 "use rankgym.evaluate for any other"
             )
         return int(world.steps[0])
+
+
+def per_real_request(controller: Controller, *by_request: str) -> dict[str, Any]:
+    """What it learned from a sample, with its traffic and its entries `by_request` rescaled."""
+    rate, learned = controller.problem.sample_rate, controller.learned
+    scaled = {name: learned[name] * rate for name in by_request}
+    return learned | scaled | {"usual_requests": learned["usual_requests"] / rate}
 
 
 def runs_alone(factory: Any) -> bool:

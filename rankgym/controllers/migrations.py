@@ -12,7 +12,9 @@ from rankgym.controllers.forecasts import Forecasting
 from rankgym.controllers.lookahead import Lookahead
 from rankgym.controllers.lookahead.forecast import KNOTS, SHIFTS, Forecast, first_entries
 from rankgym.controllers.lookahead.learning import pairwise_effects, responsive_range, slope_at_base
+from rankgym.controllers.network import NetworkController
 from rankgym.controllers.proportional import Proportional
+from rankgym.envs.features import MEMORY
 from rankgym.tasks.traffic import fixed_traffic
 
 _MOMENTS = "price", "first_moment", "second_moment"
@@ -47,6 +49,9 @@ def _from_format_2(cls: Any, stored: Stored) -> Stored:
             extras["state"] = np.append(states.view(float), adapters)[None]
     elif issubclass(cls, Proportional) and extras:
         extras["state"] = np.append(np.zeros(m), extras["state"][0, 1:])[None]
+    elif issubclass(cls, NetworkController) and extras:  # It noted only whether it had acted.
+        extras["state"] = np.array(extras["state"])
+        extras["state"][0, : MEMORY * m : MEMORY] *= extras["step"]
     return stored._replace(params=params, learned=learned, extras=extras, format=FORMAT)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rankgym._core.checks import check_array, check_choice
 from rankgym.controllers.adapters import ADAPTER_SETTINGS
-from rankgym.controllers.base import Controller, Params, difference
+from rankgym.controllers.base import Controller, Params, difference, per_real_request
 from rankgym.controllers.decisions import Adapter, Decision, Prices, Ranked
 from rankgym.controllers.files import NAMES
 from rankgym.controllers.finish import Finish, Steering, finish_shapes, first_finish, is_steered
@@ -122,6 +122,10 @@ class NetworkController(Controller):
     def _finish(self) -> Finish | None:
         flat = self.learned.get("finish")
         return None if flat is None else by_part(flat, finish_shapes(self.pacer.n_features))
+
+    def at_full_traffic(self) -> Self:
+        learned = per_real_request(self, "to_come", "noises")
+        return super().at_full_traffic().changed(learned=learned)
 
     def first_memory(self) -> np.ndarray:
         return np.zeros(self.pacer.memory_size)

@@ -218,7 +218,7 @@ def write_features(
             noise, unit = curves.noises[j], curves.units[j]
             exposure, cost = situation.exposure[row, j], situation.cost[row, j]
             _write_rates(curves, j, 0.0, n_slots, usual)
-            requests = situation.step[row] + 1 - own[_ACTED_AT] if len(spec.traffic) else 1.0
+            requests = situation.step[row] + 1 - own[_ACTED_AT]
             _write_shifts(
                 own, exposure, requests, usual, noise, unit / spacing, spec.horizon, shown
             )
@@ -255,7 +255,7 @@ def _write_shifts(
 ) -> None:
     """Add the last request to the memory's sums, and write what they say. `unit` is in spacings.
 
-    Live, so many `requests` may have passed since: more with other workers, none in a sample.
+    So many `requests` have passed since, counting other workers' and any that never came.
     """
     for knot in range(len(usual)):  # A slope everywhere, so that any exposure has a price.
         usual[knot] += 0.03 * noise / unit * KNOTS[knot]
@@ -264,9 +264,8 @@ def _write_shifts(
         if own[_ACTED_AT] and requests > 0:
             own[at] = kept * own[at] + 1
             own[at + 1] = kept * own[at + 1] + own[_PRICE]
-            own[at + 2] = (
-                kept * own[at + 2] + (exposure - own[_EXPOSURE]) / requests - own[_FORECAST]
-            )
+            gathered = (exposure - own[_EXPOSURE]) / requests
+            own[at + 2] = kept * own[at + 2] + gathered - own[_FORECAST]
         price, surprise = own[at + 1] / max(own[at], 1.0), own[at + 2] / (own[at] + 3)
         behaved = interpolate(usual, KNOTS, interpolate(KNOTS, usual, price) + surprise)
         shown[_FIRST_SPAN + 2 * span] = np.arcsinh(2 * (behaved - price) / unit)
@@ -299,11 +298,9 @@ def note_actions(
             price = prices[row, j] = min(max(price, 0.0), situation.cost[row, j])
             from_centre = min((price - curves.centres[j]) / curves.spacings[j], KNOTS[-2])
             _write_rates(curves, j, position, np.floor(position) + 1, rates)
-            if own[_ACTED_AT] != situation.step[row] + 1 or not len(spec.traffic):
-                own[_EXPOSURE] = situation.exposure[row, j]
+            own[_EXPOSURE], own[_ACTION] = situation.exposure[row, j], actions[row, j]
             own[_FORECAST] = interpolate(KNOTS, rates, from_centre)
-            own[_PRICE], own[_ACTION] = from_centre, actions[row, j]
-            own[_ACTED_AT] = situation.step[row] + 1
+            own[_PRICE], own[_ACTED_AT] = from_centre, situation.step[row] + 1
 
 
 @inlined

@@ -80,7 +80,7 @@ class Books:
         latest, problem = self.latest, self.problem
         if moment:
             return latest if latest and latest.holds(moment) else self.at(moment)
-        if latest and latest.step < round(problem.horizon / problem.sample_rate):
+        if latest and latest.step < problem.horizon:
             return latest
         return self.period(self.after(latest.key) if latest else numbered(0))
 

@@ -32,7 +32,6 @@ class _Arrays(NamedTuple):
     """The situation has the request's numbers as an observation rounds them; the rest are exact."""
 
     spec: ProblemSpec
-    real_spec: ProblemSpec  # where a request stands for itself alone, though the log was a sample
     situation: Situation
     scores: np.ndarray  # (1, slots)
     groups: np.ndarray  # (1, slots, G), with the groups that the model does not know
@@ -61,12 +60,8 @@ class RequestBuffers:
         self._shown = guarded(self.situation)
         observation = np.empty((1, 2 * slots + problem.n_constraints + 1), np.float32)
         weights, rounds = self.situation.weights.copy(), controller.problem.listed
-        stands_for = 1 / problem.sample_rate  # Dividing undoes the product exactly.
-        real = self.spec._replace(exposure_weights=problem.exposure_weights / stands_for)
         request = self.scores, self.situation.groups.copy(), weights
-        self._arrays = record(
-            _Arrays(self.spec, real, self.situation, *request, rounds, observation)
-        )
+        self._arrays = record(_Arrays(self.spec, self.situation, *request, rounds, observation))
 
     def fill(self, request: Request) -> None:
         """Put the request's candidates in their slots."""
@@ -83,7 +78,7 @@ class RequestBuffers:
     def supply(self, period: Period) -> float:
         """All the exposure that the request hands out, if any target follows that."""
         follows_traffic = period.follows_traffic
-        return supply_of(self._arrays.real_spec, self.scores[0]) if follows_traffic else 0.0
+        return supply_of(self.spec, self.scores[0]) if follows_traffic else 0.0
 
     def decide(
         self,
@@ -149,8 +144,6 @@ def _fill(arrays: _Arrays, relevance: Any, items: Any, groups: Any, weights: Any
 def _show(arrays: _Arrays, accounts: Accounts, supply: float) -> None:
     assign(arrays.situation.relevance[0], arrays.scores[0])
     show_accounts(accounts, 0, supply, arrays.situation)
-    # The model counts requests as its log had them.
-    arrays.situation.step[0] = int(accounts.step[0] * arrays.spec.sample_rate + 1e-9)
     pack(arrays.spec, arrays.situation, arrays.observation, 0, 1)
 
 
@@ -167,7 +160,7 @@ def _keep_available(arrays: _Arrays, ranking: np.ndarray) -> int:
 @compiled
 def _write_exposure(arrays: _Arrays, slots: np.ndarray, exposure: np.ndarray) -> None:
     candidates = Candidates(arrays.scores[0], arrays.groups[0], arrays.weights[0])
-    measure(arrays.real_spec, candidates, slots, exposure)
+    measure(arrays.spec, candidates, slots, exposure)
 
 
 @compiled

@@ -24,12 +24,10 @@ def newcomers_bonuses(
     pairs = zip(names[first:], exposure.tolist(), strict=True)
     then, had = np.array([period.joined.setdefault(name, (done, now)) for name, now in pairs]).T
     way = np.clip((done - then) / np.maximum(_SHARE_USED * (1 - then), 1e-9), 0, 1)
-    due = np.where(accounts.shares[first:] != 0, targets, had + way * (targets - had))
-    top = period.problem.exposure_weights[0] * period.problem.sample_rate
-    lag = (due + top * np.where(accounts.shares[first:] != 0, 2, way) - exposure) / (
-        _TOLERANCE * targets + top
-    )
-    is_open = (exposure < targets) | (accounts.shares[first:] != 0)
+    follows, top = accounts.shares[first:] != 0, period.problem.exposure_weights[0]
+    # It aims a top position past its target; and two past one that any request may raise.
+    due = np.where(follows, targets + 2 * top, had + way * (targets + top - had))
+    lag, is_open = (due - exposure) / (_TOLERANCE * targets + top), follows | (exposure < targets)
     known = relevance[relevance > -np.inf]
     reach = (np.ptp(known) or 1.0) if known.size else 0.0
     return np.minimum(is_open * reach * lag.clip(0, _HIGHEST), accounts.cost[0, first:])

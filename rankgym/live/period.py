@@ -104,7 +104,7 @@ class Period:
         """The share of the period gone, the weekday and the hour, for a request at `moment`."""
         problem = self.problem
         if not (problem.calendar and moment and self.bounds):
-            return min(self.step * problem.sample_rate / problem.horizon, 1.0), 0, 0
+            return min(self.step / problem.horizon, 1.0), 0, 0
         (start, end), local = self.bounds, problem.calendar.local(moment)
         return min(max((moment - start) / (end - start), 0.0), 1.0), local.weekday(), local.hour
 

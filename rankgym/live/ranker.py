@@ -58,6 +58,8 @@ class LiveRanker:
         if controller.privileged:
             raise ValueError("informed is told a simulated law, so it cannot run live")
         check_can_go_live(controller.problem)
+        if controller.problem.sample_rate < 1:
+            controller = controller.at_full_traffic()
         problem = controller.problem.with_flags(True)
         self.rng, self.deterministic = copy.deepcopy(controller.rng), deterministic
         self.controller = controller.changed(problem=problem, form=RANKINGS, rng=self.rng)
@@ -290,7 +292,7 @@ class LiveRanker:
             if (amounts[~books.can_fall] < 0).any():
                 raise ValueError("exposure must not be negative")
             if requests is None:
-                usual = problem.horizon / problem.sample_rate * chosen.share_done(books.now())
+                usual = problem.horizon * chosen.share_done(books.now())
                 counted = chosen.step - int(chosen.others.get(ELSEWHERE, [0])[0])
                 requests = max(round(usual) - counted, 0)
             check_count("requests", requests, least=0)
@@ -447,7 +449,7 @@ class LiveRanker:
     ) -> None:
         """Tell the controller's correction how many clicks these `slots` should bring."""
         problem, items = period.problem, buffers.situation.items[0, slots]
-        views = problem.exposure_weights[: len(slots)] * problem.sample_rate
+        views = problem.exposure_weights[: len(slots)]
         expected = views.astype(np.float32).astype(float) * sign
         expected *= np.maximum(buffers.scores[0, slots].astype(np.float32), 0)
         note_feedback(self.controller, period.memory, items, np.zeros(len(slots)), expected)

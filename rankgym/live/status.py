@@ -21,7 +21,7 @@ def status_of(books: Books, period: Period) -> "pd.DataFrame":
     accounts, calendar, problem = period.accounts, books.problem.calendar, books.problem
     exposure, done = accounts.exposure[0], period.share_done(books.now())
     done = 1.0 if period.key < books.current().key else done
-    usual_supply = problem.usual_supply * problem.horizon / problem.sample_rate
+    usual_supply = problem.usual_supply * problem.horizon
 
     def by_the_end(so_far: np.ndarray, planned: np.ndarray | float) -> np.ndarray:
         pace = (so_far + _BENEFIT_OF_THE_DOUBT * planned) / (done + _BENEFIT_OF_THE_DOUBT)

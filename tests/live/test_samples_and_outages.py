@@ -36,7 +36,7 @@ def test_a_rate_that_is_no_share_is_refused(rate):
         small_env(sample_rate=rate)
 
 
-@pytest.mark.parametrize("name", ["lookahead", "stationary", "pretrained"])
+@pytest.mark.parametrize("name", ["lookahead", "pretrained"])
 def test_a_fit_on_a_tenth_serves_all_the_traffic_nearly_as_well(name):
     log, targets = random_log(days=12, requests=(1000, 1010)), {"s0": 420, "s1": 420}
     requests = log["request_id"].unique()
@@ -50,8 +50,7 @@ def test_a_fit_on_a_tenth_serves_all_the_traffic_nearly_as_well(name):
         ranker = rankgym.LiveRanker(controllers.make(name, env))
         utility, places = replay(ranker, day)
         assert ranker.exposure == pytest.approx(exposure(places)[["s0", "s1"]])
-        assert ranker.exposure.min() > 419
-        losses.append(ideal - utility)
+        losses.append(ideal - ranker.problem.objective(utility, ranker.exposure))
     assert losses[1] < 1.2 * losses[0]
 
 

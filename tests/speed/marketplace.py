@@ -1,6 +1,8 @@
 """Logs with 200 candidates in each request, and many sellers."""
 
 import itertools
+import multiprocessing
+import os
 import time
 from functools import partial
 
@@ -9,7 +11,7 @@ import numpy as np
 import pandas as pd
 from reading import peak_memory, write_log
 from scipy.optimize import linear_sum_assignment
-from timing import Row, cycling, seconds
+from timing import Row, cycling, once, seconds
 
 import rankgym
 
@@ -59,11 +61,15 @@ def short_page():
         yield Row(what, ours, "SciPy's assignment solver", peer, 10)
 
 
+def first_requests(log):
+    first = [rows for _, rows in log[: 200 * 100].groupby("request_id")]
+    return [dict(zip(rows.item_id, rows.score.tolist(), strict=True)) for rows in first]
+
+
 def serving(name, env, log):
     """One live request at a time, at the log's own rate; and the dicts of scores that it ranks."""
     ranker = rankgym.LiveRanker(rankgym.controllers.make(name, env))
-    first = [rows for _, rows in log[: 200 * 100].groupby("request_id")]
-    requests = [dict(zip(rows.item_id, rows.score.tolist(), strict=True)) for rows in first]
+    requests = first_requests(log)
     clock = itertools.count(time.time(), 86_400 / env.unwrapped.problem.horizon)
     return cycling(lambda scores: ranker.rank(scores, time=next(clock)), requests), requests
 
@@ -83,6 +89,52 @@ def live():
     yield Row(f"{what}, lookahead", usual, "`sorted`", sort, 1 / 3)
     yield Row("The same out of 1,000,000 items", many_items, "1,000 items", usual, 0.9)
     yield Row("The same with 2,000 sellers", many_sellers, "20 sellers", usual, 1 / 5)
+
+
+def by_the_clock(requests, ledger=None):
+    ranker = rankgym.load_controller("model.npz", ledger=ledger)
+    return cycling(ranker.rank, requests)
+
+
+def median_seconds(*functions):
+    """Each function's median time per call, over three seconds in which they take turns."""
+    times, until = [[] for _ in functions], time.perf_counter() + 3
+    while time.perf_counter() < until:
+        for own, function in zip(times, functions, strict=True):
+            own += [once(function) for _ in range(200)]
+    return [np.median(own) for own in times]
+
+
+def serve_for_three_seconds(requests, ledger, start):
+    rank, count = by_the_clock(requests, ledger), 0
+    rank()
+    time.sleep(start - time.time())
+    while time.time() < start + 3:
+        count += len(rank()) > 0
+    return count
+
+
+def seconds_per_request(workers, requests, ledger):
+    with multiprocessing.get_context("fork").Pool(workers) as pool:
+        jobs = [(requests, ledger, time.time() + 1)] * workers
+        return 3 / sum(pool.starmap(serve_for_three_seconds, jobs))
+
+
+def shared():
+    """A ledger, at 200 promised sellers"""
+    env, log = small_market(20_000, 200)
+    rankgym.controllers.make("lookahead", env).save("model.npz")
+    requests = first_requests(log)
+    ledgers = {"SQLite": "sqlite:///ledger.db"}
+    if url := os.environ.get("RANKGYM_SPEED_LEDGER"):  # An empty database.
+        ledgers["PostgreSQL"] = url
+    for name, url in ledgers.items():
+        ours, alone = median_seconds(by_the_clock(requests, url), by_the_clock(requests))
+        yield Row(f"The median `rank` with {name}", ours, "with no ledger", alone, 1 / 1.5)
+        one, two = np.min(
+            [[seconds_per_request(n, requests, url) for n in (1, 2)] for _ in range(2)], 0
+        )
+        yield Row(f"Two workers on {name}, per request", two, "one worker", one, 1.7)
 
 
 def large_log():

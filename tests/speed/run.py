@@ -9,7 +9,7 @@ import sys
 import tempfile
 
 from commands import cold, commands, first_calls
-from marketplace import large_log, live, short_page
+from marketplace import large_log, live, shared, short_page
 from reading import logs, reading
 from solving import (
     deciding,
@@ -29,12 +29,13 @@ from rankgym.evaluation.warm_up import warm_up
 
 def goals():
     """The main figures"""
-    short = steps, batches, frames, decisions, long_page, short_page, live, small_oracles
+    short = steps, batches, frames, decisions, long_page, short_page, live, shared, small_oracles
     for rows in (*short, many_constraints, first_calls, large_log):
         yield from rows()
 
 
-SECTIONS = [goals, deciding, oracle, ranking, single, vector, making, reading, logs, commands, cold]
+SECTIONS = [goals, deciding, shared, oracle, ranking, single, vector, making]
+SECTIONS += [reading, logs, commands, cold]
 PREFIXES = {"s": {"s": 1, "ms": 1e-3, "us": 1e-6}, "B": {"MB": 1e6, "kB": 1e3, "B": 1}}
 
 

@@ -5,13 +5,13 @@ corrects. `loss` prices what is left for later requests, and `search` picks the 
 """
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from rankgym._core.checks import check_array, check_choice, check_number
 from rankgym._core.jit import compiled, inlined, linked, record
-from rankgym.controllers.base import Controller, Params
+from rankgym.controllers.base import Controller, Params, per_real_request
 from rankgym.controllers.decisions import Adapter, Ranked
 from rankgym.controllers.lookahead.forecast import (
     KNOTS,
@@ -104,6 +104,10 @@ class Lookahead(Controller):
             learned[name] = check_array(name, learned[name], shape, floor)
         if len(learned["to_come"]) < 2:
             raise ValueError("to_come has no slot of time")
+
+    def at_full_traffic(self) -> Self:
+        learned = per_real_request(self, "to_come", "deviations", "utility_units")
+        return super().at_full_traffic().changed(learned=learned)
 
     def first_memory(self) -> np.ndarray:
         return first_entries(self.learned["base_prices"]).view(float)
