@@ -69,6 +69,8 @@ def learn_traffic(task: Task, splits: tuple[str, ...]) -> tuple[np.ndarray, np.n
     expected = usual[weekdays, hours]
     unexplained = ((totals / expected - 1) ** 2 - burstiness / expected).sum()
     level_variance = (max(unexplained, 0) + _LEVEL_VARIANCE) / len(totals)
+    # A curve from a sample misjudges the requests to come, by as much as more bursts would.
+    burstiness += 2 * (1 / task.problem.sample_rate - 1) / task.periods("train")
     return usual, np.array([level_variance, burstiness])
 
 
