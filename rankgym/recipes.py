@@ -43,7 +43,7 @@ _PLAIN: dict[str, dict[str, Any]] = {
 }
 # The most steps of each model-free algorithm, and of the finish.
 _PLAIN_STEPS = {"es": 4_000_000, "ppo": 800_000, "a2c": 800_000, "sac": 50_000, "td3": 50_000}
-_FINISHING_STEPS, _FINISHING_SHARE = 2_200_000, 0.7
+_MOST_STEPS, _FINISHING_STEPS, _FINISHING_SHARE = 4_000_000, 3_400_000, 0.7
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ class Recipe:
             return (0, steps) if self.algo == "es" else (steps, 0)
         first = _SAMPLES[self.algo] // members
         if self.steps is None:
-            return first, min(_FINISHING_STEPS, _FINISHING_STEPS * 1200 // (n + 40 * members))
+            affordable = _FINISHING_STEPS * 780 // (n + 40 * members)
+            return first, min(_FINISHING_STEPS, _MOST_STEPS - first, affordable)
         finishing = max(self.steps - first, round(_FINISHING_SHARE * self.steps))
         return self.steps - finishing, finishing
 

@@ -15,6 +15,7 @@ from rankgym.controllers.decisions import RANKINGS, as_action
 from rankgym.controllers.finish import LONGEST_IN_TRAINING
 from rankgym.controllers.network import NetworkController
 from rankgym.envs.accounting import target_of
+from rankgym.envs.drift import drifting, needs_drift
 from rankgym.envs.dynamics import Dynamics
 from rankgym.envs.episodes import Episode, distinct_episodes, draw_episodes
 from rankgym.envs.optimum import plans_for
@@ -27,10 +28,8 @@ from rankgym.solvers.ranking import best_ranking
 from rankgym.tasks.task import Task
 
 _WORK, _FEWEST_EPISODES, _MOST_EPISODES = 1e8, 6, 384
-_FEW_PERIODS, _SHORTENED = 8, 400
+_SHORTENED = 400
 _REWARD_SCALE = 0.1  # Keeps an episode's return within reach of a new value function.
-_ROTATED = 0.3  # the share of drifting periods that also begin at another time
-_DRIFTS = 0, 0, 0.1, 0.25, 0.5  # in standard deviations of the scores
 
 
 class TrainingEpisodes:
@@ -42,7 +41,9 @@ class TrainingEpisodes:
         num_envs: About how many constraints, or items, to play at once.
         seed: For the episodes.
         episodes: How many to solve. By default as many as take a few seconds.
-        drift: As for `drifting`.
+        drift: As for an env. By default, where the task `needs_drift`.
+        early_blame: Whether falling behind the oracle is charged when it happens.
+        shorten: Whether a long period is played as a shorter one.
     """
 
     # In units above the price. At the full cost one miss would drown all else; the finish pays it.
@@ -56,12 +57,18 @@ class TrainingEpisodes:
         seed: int,
         episodes: int | None = None,
         drift: bool | None = None,
+        early_blame: bool = True,
+        shorten: bool = True,
     ) -> None:
         if task.problem.season:
             task = replace(task, problem=replace(task.problem, season=0))
-        task = _shortened(task.without_reactions)
+        plain = task.without_reactions
+        task = _shortened(plain) if shorten else plain
+        drift = needs_drift(task) if drift is None else drift
+        used = {"drift": drift, "early_blame": early_blame, "shorten": task is not plain}
+        self.aids, self.early_blame = [f"{name}=True" for name in used if used[name]], early_blame
         self.rng, episodes = np.random.default_rng(seed), episodes or _affordable_episodes(task)
-        task = drifting(task, episodes, self.rng, drift)
+        task = drifting(task, episodes, seed) if drift else task
         self.task, self.seed = task, seed
         self.player, problem = player.changed(problem=task.problem), task.problem
         curves, self.by_item = player.pacer.curves, player.pacer.by_item
@@ -104,7 +111,7 @@ class TrainingEpisodes:
         _share_step_losses(world, decision.prices, self.slack, rankings, losses)
         self.dynamics.step(rankings, "ranking")
         ended, cost = world.over.copy(), self._capped_cost()
-        early = self._cost_of_catching_up(cost) * ~ended[:, None]
+        early = self._cost_of_catching_up(cost) * ~ended[:, None] * self.early_blame
         losses, self.charged_early = losses + early - self.charged_early, early
         last = np.empty((0, self.view.features.shape[2]), np.float32)
         if len(envs := np.flatnonzero(ended)):
@@ -202,18 +209,6 @@ def _add_closing_losses(world: World, cost: np.ndarray, losses: np.ndarray) -> N
             losses[env, j] += charge - taken_back(world, env, j)
 
 
-def drifting(task: Task, periods: int, rng: np.random.Generator, drift: bool | None = None) -> Task:
-    """The task with so many `periods` that `drift` as its train split.
-
-    By default they drift only where too few periods show how periods differ.
-    """
-    problem = task.problem
-    if drift is None:
-        drift = task.temporal and task.periods("train") < _FEW_PERIODS
-    can_drift = not (problem.calendar or problem.season or problem.reacts)
-    return _with_drift(task, periods, rng) if drift and can_drift else task
-
-
 def _shortened(task: Task) -> Task:
     """Long periods give few endings to learn from, and the features hold at any length."""
     problem, train = task.problem, task.requests["train"]
@@ -244,39 +239,3 @@ def _solved_episodes(task: Task, count: int, seed: int) -> list[tuple[np.ndarray
         ((plan, places),) = plans_for(task, "train", episode)
         solved.append((episode.rows, plan.outcome()[1][places]))
     return solved
-
-
-def _with_drift(task: Task, count: int, rng: np.random.Generator) -> Task:
-    """The task with `count` resampled periods as its train split, each drifting in its own way.
-
-    An agent that has only met the period that it was told of learns to trust its forecast blindly.
-    """
-    problem, train = task.problem, task.requests["train"]
-    horizon, layout = problem.horizon, problem.layout
-    episodes = draw_episodes(task, "train", True, count, int(rng.integers(2**31)))
-    # Some also begin at another time, so that the forecast by time of period is wrong.
-    turns = rng.integers(horizon, size=count) * (rng.random(count) < _ROTATED)
-    drawn = train.take(np.concatenate(list(map(np.roll, (each.rows for each in episodes), turns))))
-    drawn = replace(drawn, periods=np.arange(count + 1) * horizon)
-
-    time, shape = np.arange(horizon)[:, None] / horizon, (count, 1, problem.n_constraints)
-    jumps = time >= rng.uniform(0.1, 0.9, (count, 1, 1))
-    course = np.where(rng.random((count, 1, 1)) < 0.5, jumps, time)  # A jump, or a trend.
-    changes = rng.normal(size=shape) + course * rng.normal(size=shape) * rng.integers(2, size=shape)
-    changes *= task.score_scales[1] * rng.choice(_DRIFTS, (count, 1, 1))
-    by_request = np.pad(changes.reshape(len(drawn), -1), [(0, 0), (0, 1)])  # Last: for no group.
-
-    rows = np.repeat(np.arange(len(drawn)), np.diff(drawn.starts))
-    kinds = drawn.items if drawn.memberships is None else drawn.memberships
-    kinds = np.arange(len(rows)) % problem.n_items if kinds is None else kinds
-    members = np.maximum((layout.groups >= 0).sum(axis=1), 1)[kinds]
-    change = sum(by_request[rows, groups[kinds]] for groups in layout.groups.T) / np.sqrt(members)
-
-    def moved(values: np.ndarray) -> np.ndarray:
-        known = values[values > -np.inf]
-        low, high = known.min(initial=np.inf), known.max(initial=-np.inf)
-        return np.where(values > -np.inf, np.clip(values + change, low, high), -np.inf)
-
-    truth = None if drawn.truth is None else moved(drawn.truth)
-    drawn = replace(drawn, scores=moved(drawn.scores), truth=truth)
-    return replace(task, requests={"train": drawn}, temporal=True)

@@ -15,7 +15,7 @@ from rankgym.agents.training import new_model, one_thread
 from rankgym.agents.vec_env import SubEnvs
 from rankgym.controllers.finish import LONGEST_IN_TRAINING, first_finish
 from rankgym.controllers.network import Layers, NetworkController
-from rankgym.envs.correction import OPTIMISM, PRIOR
+from rankgym.envs.correction import PRIOR
 from rankgym.envs.features import FEATURES
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.vector import RankingConstraintVectorEnv
@@ -46,7 +46,7 @@ def _learn_prices(problems: int, samples: int, seed: int) -> Layers:
     with one_thread():
         batches = map(generated_episodes, progress(range(problems), "generating", "problem"))
         envs = SubEnvs(list(batches))
-        recipe = Recipe(hyperparameters={"n_steps": _STEPS_PER_UPDATE, "batch_size": envs.num_envs})
+        recipe = Recipe(hyperparameters={"n_steps": _STEPS_PER_UPDATE})
         model = new_model(envs, recipe, seed)
         steps = samples // envs.num_envs + _STEPS_PER_UPDATE + 1
         ticks = progress(range(steps), "training", "step")
@@ -98,6 +98,6 @@ def generated_episodes(index: int) -> TrainingEpisodes:
 
 def _player(task: Task) -> NetworkController:
     """With its settings for clicks and seasons given, since it has no network to tune them for."""
-    given: dict[str, Any] = {"prior": PRIOR, "optimism": OPTIMISM} if task.problem.clicks else {}
+    given: dict[str, Any] = {"prior": PRIOR, "optimism": 0.0} if task.problem.clicks else {}
     given |= {"cost": 30 * task.price_unit.max(), "spare": 0.0} if task.problem.season else {}
     return NetworkController(RankingConstraintEnv(task=task), **given)

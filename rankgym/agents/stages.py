@@ -13,10 +13,12 @@ from stable_baselines3.common.logger import Logger
 from rankgym.agents.checkpoints import Checkpoints
 from rankgym.agents.evolution import Evolution, Population
 from rankgym.controllers.decisions import RANKINGS
-from rankgym.controllers.finish import finish_shapes, is_steered
+from rankgym.controllers.finish import acting_late, finish_shapes, is_steered
 from rankgym.controllers.network import NetworkController
 from rankgym.controllers.ranking_network import SIZE, by_part, item_scores
 from rankgym.controllers.rollout import predicting
+from rankgym.controllers.tuning import one_by_one, successive_halving
+from rankgym.envs.options import EnvOptions
 from rankgym.envs.tokens import Tokenizer
 from rankgym.envs.vector import RankingConstraintVectorEnv
 from rankgym.tasks.task import Task
@@ -133,6 +135,13 @@ def finishing_population(controller: NetworkController, task: Task) -> Populatio
         return predicting(together, True, len(flat))
 
     return population
+
+
+def better_fading(controller: NetworkController, task: Task) -> np.ndarray:
+    """Its finish as it is, or `acting_late`: whichever does better on the `task`'s dev split."""
+    finishes = [finish := controller.learned["finish"], acting_late(finish, controller.pacer)]
+    both = [controller.changed(learned=controller.learned | {"finish": each}) for each in finishes]
+    return finishes[successive_halving(both, task, EnvOptions(action="ranking"), one_by_one, 0)]
 
 
 def finishing_scales(controller: NetworkController) -> np.ndarray:

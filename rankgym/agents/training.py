@@ -23,12 +23,12 @@ from rankgym._core.checks import check_count, check_known, check_number
 from rankgym._core.files import ADVICE, Outputs, sole_use
 from rankgym.agents.agent import AGENT_FILES, Agent, ModelFreeAgent, Trained, holds_agent
 from rankgym.agents.checkpoints import PROGRESS, Checkpoints, read_progress
-from rankgym.agents.episodes import drifting
 from rankgym.agents.evolution import Evolution, Strategy
 from rankgym.agents.models import model_file
 from rankgym.agents.policy import PLAIN_POLICIES, RankingNetwork
 from rankgym.agents.stages import (
     as_callback,
+    better_fading,
     evolve,
     finishing_population,
     finishing_scales,
@@ -37,7 +37,9 @@ from rankgym.agents.stages import (
     model_free_scales,
 )
 from rankgym.agents.vec_env import SharedVecEnv
+from rankgym.controllers.finish import LONGEST_IN_TRAINING
 from rankgym.controllers.network import NetworkController
+from rankgym.envs.drift import needs_drift
 from rankgym.envs.sb3 import RankingVecEnv
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.vector import RankingConstraintVectorEnv, unwrap
@@ -46,7 +48,7 @@ from rankgym.tasks.build import build_task
 from rankgym.tasks.settings import anchor_paths, expand
 from rankgym.tasks.task import Task
 
-_FINISHING_PERIODS, _FEWEST_EPISODES = 256, 160
+_FEWEST_EPISODES = 160
 
 
 def train(
@@ -131,19 +133,20 @@ def _evolve(
 ) -> None:
     agent: Any = checkpoints.agent
     strategy = Strategy(**recipe.hyperparameters) if recipe.algo == "es" else Strategy()
-    if recipe.algo != "es":
-        task = drifting(task, _FINISHING_PERIODS, np.random.default_rng(seed))
     count = 2 * strategy.pairs_for(len(steps), task.problem.horizon * (task.problem.season or 1))
     if recipe.algo == "es":
         envs = RankingConstraintVectorEnv(count, task=task, observation="dict")
         population, scales = model_free_population(envs), model_free_scales()
     else:
-        agent.set_weights((checkpoints.state["stage"].get("agent")) or agent.weights())
-        envs = RankingConstraintVectorEnv(count, task=task, action="ranking")
-        population, scales = (
-            finishing_population(_without_torch(agent), task),
-            finishing_scales(agent),
+        envs = RankingConstraintVectorEnv(
+            count, task=task, action="ranking", drift=needs_drift(task)
         )
+        if resumed := checkpoints.state["stage"].get("agent"):
+            agent.set_weights(resumed)
+        player = _without_torch(agent)
+        if task.problem.horizon > LONGEST_IN_TRAINING:
+            agent.learned = agent.learned | {"finish": better_fading(player, task)}
+        population, scales = finishing_population(player, task), finishing_scales(agent)
     evolution = Evolution(agent.learned[agent.evolved][0], scales, strategy, seed)
     evolve(checkpoints, evolution, population, envs, steps, callback)
 
@@ -215,6 +218,8 @@ def new_model(envs: Any, recipe: Recipe, seed: int, device: str = "cpu") -> Any:
     settings, policy = copy.deepcopy(recipe.model_settings), PLAIN_POLICIES[recipe.algo]
     if not callable(rate := settings["learning_rate"]):
         settings["learning_rate"] = LinearSchedule(rate, rate / 30, 1.0)
+    if recipe.algo == "ppo" and not recipe.plain and "batch_size" not in recipe.hyperparameters:
+        settings["batch_size"] = envs.num_envs  # About the recipe's, and no minibatch is cut short.
     own: Any = {"features_extractor_class": RankingNetwork}
     if not recipe.plain:
         policy, own = "MlpPolicy", {"activation_fn": torch.nn.ReLU}

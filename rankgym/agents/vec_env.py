@@ -57,6 +57,9 @@ class SharedVecEnv(SubEnvs):
             ranking is a plain sort.
         seats: About how many sub-envs.
         seed: Chooses the training episodes.
+        drift: As for an env. By default under a calendar, and with fewer than eight periods.
+        early_blame: Charge for falling behind the oracle at once, and refund that at the end.
+        shorten: Play a period of over 600 requests as one of 400.
         **keywords: `gym.make`'s keywords that define a task.
     """
 
@@ -66,13 +69,18 @@ class SharedVecEnv(SubEnvs):
         action: str = "prices",
         seats: int = 512,
         seed: int = 0,
+        *,
+        drift: bool | None = None,
+        early_blame: bool = True,
+        shorten: bool = True,
         **keywords: Any,
     ) -> None:
         check_count("seats", seats)
         task = unwrap(task).task if hasattr(task, "unwrapped") else task
         self.dev = RankingConstraintEnv(task=task, split="dev", **keywords)
         self.player = Agent(self.dev, seed, action=action)
-        super().__init__([TrainingEpisodes(self.dev.task, self.player, seats, seed)])
+        aids = drift, early_blame, shorten
+        super().__init__([TrainingEpisodes(self.dev.task, self.player, seats, seed, None, *aids)])
         self.members = len(self.batches[0].members)  # The sub-envs that share an episode.
 
     def as_agent(self, model: Any) -> Agent:
@@ -82,7 +90,7 @@ class SharedVecEnv(SubEnvs):
         record = {
             "algo": type(model).__name__.lower(),
             "options": {"action": self.player.params["action"]},
-            "aids": aids + aids_on(self.player.problem),
+            "aids": aids + self.batches[0].aids + aids_on(self.player.problem),
             "steps": model.num_timesteps // self.members,
             "best_at": model.num_timesteps // self.members,
             "task": None,

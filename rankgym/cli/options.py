@@ -12,7 +12,6 @@ import click
 from rankgym._core.checks import check_known
 from rankgym.catalog import DEFAULT_TASK
 
-_DIALECT = ("sep", "decimal", "encoding", "header", "sheet", "group_sep")
 _OPTIONS = [
     click.argument("task", required=False),
     click.option("--data", metavar="PATH", help="Your scores; or a named task's local archive."),
@@ -111,6 +110,7 @@ def task_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def task_keywords(given: dict[str, Any], default: dict[str, Any] | None = None) -> dict[str, Any]:
     """`gym.make`'s keywords for these options. `default` serves without a task or data."""
+    from rankgym.datasets.reading import DIALECT
     from rankgym.tasks.settings import KEYWORDS, override
 
     given = {name: value for name, value in given.items() if value is not None and value != ()}
@@ -127,7 +127,7 @@ def task_keywords(given: dict[str, Any], default: dict[str, Any] | None = None) 
         given["columns"] = {
             role: names.split(",") for role, names in _pairs(given["columns"]).items()
         }
-    if dialect := {name: given.pop(name) for name in _DIALECT if name in given}:
+    if dialect := {name: given.pop(name) for name in DIALECT if name in given}:
         given["dialect"] = dialect | ({"sep": "\t"} if dialect.get("sep") in (r"\t", "tab") else {})
     others = assignments(given.pop("others", ()))
     check_known("keyword for --set:", others, KEYWORDS)

@@ -12,13 +12,14 @@ import numpy as np
 
 from rankgym.controllers import ranking_network
 from rankgym.controllers.ranking_network import Weights, by_part, first_weights, judge, softsign
-from rankgym.envs.features import FEATURES
+from rankgym.envs.features import FEATURES, Pacer
 from rankgym.envs.tokens import Tokenizer
 from rankgym.problem import Problem
 from rankgym.situation import Situation
 from rankgym.solvers.objective import ProblemSpec
 
 _HIDDEN, _RESIDUAL_SCALE, _FAR = 8, 0.15, 200  # the last in requests
+_LATE_FADING = 6.0
 LONGEST_IN_TRAINING = 600  # requests: a pricing network learns on shorter periods than this
 _SPARE = 0.5  # in a season, where a miss by a hair loses the group: in noises above the target
 
@@ -39,10 +40,9 @@ class Finish(NamedTuple):
         hidden = softsign(features @ self.to_hidden + self.hidden_bias)
         change = hidden @ self.hidden_to_action + features @ self.to_action + self.bias
         # Far from the end, the paced price may need less of a change than the network has learned.
-        far = (
-            1 / (1 + _FAR * features[..., FEATURES.index("1 / sqrt(requests left)")] ** 2 / 4) ** 2
-        )
-        return actions * (1 - self.fading * far) + _RESIDUAL_SCALE * change[..., 0]
+        nearness = features[..., FEATURES.index("1 / sqrt(requests left)")]
+        far = 1 / (1 + _FAR * nearness**2 / 4) ** 2
+        return (actions + _RESIDUAL_SCALE * change[..., 0]) * np.maximum(1 - self.fading * far, 0)
 
 
 def finish_shapes(n_features: int) -> Finish:
@@ -58,6 +58,15 @@ def first_finish(n_features: int, horizon: int, rng: np.random.Generator) -> np.
     finish.to_hidden[:] = rng.normal(0, 0.3, finish.to_hidden.shape)
     finish.fading[:] = 0.8 * (horizon > LONGEST_IN_TRAINING)
     finish.steering[:] = first_weights(rng, corrects=False)
+    return flat
+
+
+def acting_late(flat: np.ndarray, pacer: Pacer) -> np.ndarray:
+    """The finish `flat`, but leaving the paced price alone until the last 140 requests or so.
+
+    Over a long period that holds no surprise, the network's small bias would add up to a loss.
+    """
+    by_part(flat := flat.copy(), finish_shapes(pacer.n_features)).fading[:] = _LATE_FADING
     return flat
 
 

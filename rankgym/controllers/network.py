@@ -11,7 +11,14 @@ from rankgym.controllers.adapters import ADAPTER_SETTINGS
 from rankgym.controllers.base import Controller, Params, difference, per_real_request
 from rankgym.controllers.decisions import Adapter, Decision, Prices, Ranked
 from rankgym.controllers.files import NAMES
-from rankgym.controllers.finish import Finish, Steering, finish_shapes, first_finish, is_steered
+from rankgym.controllers.finish import (
+    Finish,
+    Steering,
+    acting_late,
+    finish_shapes,
+    first_finish,
+    is_steered,
+)
 from rankgym.controllers.ranking_network import by_part
 from rankgym.controllers.tuning import fit, uses_settings
 from rankgym.envs.features import Curves, Pacer, View, checked_curves, learn_curves
@@ -97,10 +104,10 @@ class NetworkController(Controller):
 
     def refitted(self, env: Any) -> Self:
         """The same network, with the curves of this `env`'s task and its adapters tuned anew."""
-        kept = {name: value for name, value in self.params.items() if name not in ADAPTER_SETTINGS}
-        own = self.defaults_for(env, {}) | {
-            k: v for k, v in kept.items() if k in (*self.defaults, "reserve")
-        }
+        tuned = (*ADAPTER_SETTINGS, "late")
+        kept = {name: value for name, value in self.params.items() if name not in tuned}
+        given = {name: kept[name] for name in (*self.defaults, "reserve") if name in kept}
+        own = self.defaults_for(env, {}) | given
         blank = self.changed(problem=env.problem, params=own)
         fitted = fit(blank, env.task, EnvOptions(action="ranking"), 0)
         return fitted.changed(params=kept | fitted.params)
@@ -120,8 +127,10 @@ class NetworkController(Controller):
 
     @cached_property
     def _finish(self) -> Finish | None:
-        flat = self.learned.get("finish")
-        return None if flat is None else by_part(flat, finish_shapes(self.pacer.n_features))
+        if (flat := self.learned.get("finish")) is None:
+            return None
+        flat = acting_late(flat, self.pacer) if self.params.get("late") else flat
+        return by_part(flat, finish_shapes(self.pacer.n_features))
 
     def at_full_traffic(self) -> Self:
         learned = per_real_request(self, "to_come", "noises")

@@ -7,40 +7,44 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from rankgym.controllers.finish import finish_shapes
+from rankgym._core.checks import check_choice
+from rankgym.controllers.base import Params
+from rankgym.controllers.finish import LONGEST_IN_TRAINING
 from rankgym.controllers.network import Layers, NetworkController
-from rankgym.controllers.ranking_network import by_part
 from rankgym.controllers.tuning import uses_settings
-from rankgym.envs.features import FEATURES
 from rankgym.tasks.task import Task
 
 WEIGHTS = Path(__file__).with_name("pretrained.npz")
-_LONG = 1000  # requests
 
 
 class Pretrained(NetworkController):
-    """Needs no training and no torch: it learns curves from your task, and no weights."""
+    """Needs no training and no torch: it learns curves from your task, and no weights.
+
+    Args:
+        late: On periods of over 600 requests: whether it acts only near the end. Tuned on dev.
+    """
 
     defaults = {}
 
+    def defaults_for(self, env: Any, given: Params) -> Params:
+        is_long = env.problem.horizon > LONGEST_IN_TRAINING
+        return super().defaults_for(env, given) | ({"late": None} if is_long else {})
+
+    def check_params(self) -> None:
+        check_choice("late", self.params.get("late"), (None, True, False))
+
+    def candidates(self, task: Task) -> list[Params]:
+        return [{"late": False}, {"late": True}]
+
+    def adapter_candidates(self, task: Task) -> list[list[Params]]:
+        """Under clicks its steering explores, and a finer grid would choose by luck."""
+        if task.problem.clicks and self.params["correction"]:
+            return [[{"prior": prior, "optimism": 0} for prior in (4, 1, 16, 64)]]
+        return super().adapter_candidates(task)
+
     @uses_settings()
     def learn(self, task: Task) -> dict[str, Any]:
-        learned = super().learn(task) | read_network(WEIGHTS)
-        if task.problem.horizon > _LONG:
-            learned["finish"] = _halved(learned["finish"])
-        return learned
-
-
-def _halved(flat: np.ndarray) -> np.ndarray:
-    """The finish, half of the way back to the plain paced price.
-
-    It was evolved mostly on short periods. Over a long one its small bias adds up to a miss.
-    """
-    finish = by_part(flat := flat.copy(), finish_shapes(len(FEATURES)))
-    for part in (finish.hidden_to_action, finish.to_action, finish.bias):
-        part /= 2
-    finish.fading[:] = (finish.fading + 1) / 2
-    return flat
+        return super().learn(task) | read_network(WEIGHTS)
 
 
 @cache

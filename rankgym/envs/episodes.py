@@ -10,6 +10,8 @@ import numpy as np
 
 from rankgym.tasks.task import Task
 
+_QUIET_PERIODS, _LULL = 0.5, 0.25  # their share, and the spread of the log of what they keep
+
 
 class Episode(NamedTuple):
     """One period, or the K periods of a season."""
@@ -75,9 +77,12 @@ class EpisodeSampler:
 
     def _recorded(self, period: int) -> np.ndarray:
         first, stop = self.task.period_starts(self.split)[period : period + 2]
-        if self.resample:
-            return first + nearby_steps(self.task, stop - first, self.rng)
-        return np.arange(first, stop)
+        length, rng = stop - first, self.rng
+        steps = nearby_steps(self.task, length, rng) if self.resample else np.arange(length)
+        if self.task.has_lulls and self.split == "train" and rng.random() < _QUIET_PERIODS:
+            count = math.ceil(length * np.exp(-abs(rng.normal(0, _LULL))))
+            steps = steps[np.sort(rng.choice(length, count, replace=False))]
+        return first + steps
 
 
 def nearby_steps(task: Task, length: int, rng: np.random.Generator) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from rankgym._core.checks import check_choice, check_known, check_limit, listing
 from rankgym.datasets.requests import SPLITS
+from rankgym.envs.drift import can_drift, drifting
 from rankgym.problem import Problem
 from rankgym.tasks.build import build_task
 from rankgym.tasks.constraints import per_constraint
@@ -28,6 +29,7 @@ class EnvOptions:
     observation: str = "flat"
     reward: str = "objective"
     resample: bool = False
+    drift: bool = False
     pacing: bool | str = False
     residual: bool = False
     correction: bool = False
@@ -42,6 +44,7 @@ class EnvOptions:
         check_choice("observation", self.observation, ("flat", "dict", "features", "tokens"))
         check_choice("reward", self.reward, REWARDS)
         check_choice("resample", self.resample, (False, True))
+        check_choice("drift", self.drift, (False, True))
         check_choice("pacing", self.pacing, (False, True, "only"))
         check_choice("residual", self.residual, (False, True))
         check_choice("correction", self.correction, (False, True))
@@ -86,7 +89,14 @@ def configure(keywords: dict[str, Any]) -> tuple[Task, EnvOptions]:
         check_limit("items for matrix actions", task.problem.n_items, "action='matrix'")
     if options.correction and not task.problem.clicks:
         raise ValueError("correction=True corrects by the clicks, so it needs progress='clicks'")
+    if options.drift and not can_drift(task):
+        raise ValueError("drift=True needs a period if the task has a season, churn or fatigue")
     return task, options
+
+
+def as_played(task: Task, options: EnvOptions) -> Task:
+    """The `task` whose episodes an env with these `options` plays."""
+    return drifting(task) if options.drift and options.split == "train" else task
 
 
 class Goals(NamedTuple):

@@ -12,7 +12,7 @@ from rankgym.datasets.requests import SPLITS
 from rankgym.envs.aids import with_aids
 from rankgym.envs.dynamics import pick
 from rankgym.envs.episodes import Episode, EpisodeSampler
-from rankgym.envs.options import RENDER_MODES, Goals, configure, drawn_goals, read_goals
+from rankgym.envs.options import RENDER_MODES, Goals, as_played, configure, drawn_goals, read_goals
 from rankgym.envs.rendering import render
 from rankgym.envs.spaces import action_space, reward_space, within_bounds
 
@@ -160,6 +160,7 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
     | `reward` | `"objective"` (default), or one of those below |
     | `goals` | A function from a NumPy generator to `reset`'s options, called for each episode |
     | `resample` | Draw requests with replacement; in a recorded period, from the steps nearby |
+    | `drift` | On train, periods whose relevance drifts; under `period`, some with less traffic |
     | `max_price` | The top of a price action. By default the cost |
     | `price_scale` | `"linear"` (default), or `"log"`: a tenth to ten times the clearing price |
     | `pacing` | True adds `pace`. `"only"` shows just `progress`, `elapsed` and `pace` |
@@ -183,7 +184,8 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
     metadata = {"render_modes": list(RENDER_MODES), "render_fps": 8}
 
     def __init__(self, **keywords: Any) -> None:
-        self.task, self.options = configure(keywords)
+        self._given_task, self.options = configure(keywords)
+        self.task = as_played(self._given_task, self.options)
         self.problem = self.task.problem
         self.render_mode = self.options.render_mode
         self.action_space = action_space(self.problem, self.options.action)
@@ -215,7 +217,7 @@ class RankingConstraintEnv(gym.Env[Any, np.ndarray]):
 
     def variant(self, **options: Any) -> "RankingConstraintEnv":
         """A new env on the same task with other `options`, such as `split="dev"`."""
-        return RankingConstraintEnv(task=self.task, **(vars(self.options) | options))
+        return RankingConstraintEnv(task=self._given_task, **(vars(self.options) | options))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -13,7 +13,7 @@ from rankgym._core.checks import check_count
 from rankgym.envs.aids import with_aids
 from rankgym.envs.dynamics import pick
 from rankgym.envs.episodes import EpisodeSampler
-from rankgym.envs.options import Goals, configure, drawn_goals, read_goals
+from rankgym.envs.options import Goals, as_played, configure, drawn_goals, read_goals
 from rankgym.envs.rendering import render
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.spaces import action_space, reward_space, within_bounds
@@ -39,7 +39,8 @@ class RankingConstraintVectorEnv(VectorEnv):
         **keywords: Any,
     ) -> None:
         check_count("num_envs", num_envs)
-        self.task, self.options = configure(keywords)
+        task, self.options = configure(keywords)
+        self.task = as_played(task, self.options)
         self.problem, self.num_envs = self.task.problem, int(num_envs)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {**RankingConstraintEnv.metadata, "autoreset_mode": self.autoreset_mode}

@@ -17,15 +17,10 @@ from rankgym.envs.single import RankingConstraintEnv
 from rankgym.tasks.task import Task
 
 PRIVILEGED = "privileged: told the law"
-_AIDS: tuple[str, ...] = (
-    "reward",
-    "observation",
-    "pacing",
-    "residual",
-    "correction",
-    "price_scale",
+_AIDS = (
+    *("reward", "observation", "pacing", "residual"),
+    *("correction", "price_scale", "resample", "drift"),
 )
-_AIDS += ("resample",)
 _STAND_INS = {"train": "dev", "dev": "train"}
 
 

@@ -36,6 +36,7 @@ class Task:
     empty_periods: Mapping[str, tuple[np.datetime64, ...]] = field(default_factory=dict)
     session: int = 0  # under churn, the requests in a visit; 0 where the data names the visits
     recovery: float = 0.0  # under fatigue
+    has_lulls: bool = False  # whether training episodes may lack some of their period's requests
 
     def __getstate__(self) -> dict[str, Any]:
         # A copied array could be written again, so only the plan, which is costly, is kept.

@@ -125,7 +125,7 @@ def test_training_works_under_clicks_in_seasons_and_under_churn(changes):
     assert play(agent, env)[1] == pytest.approx(table["objective"][0])
     assert ("correction=True" in agent.params["aids"]) == ("progress" in changes)
     assert agent.params["aids"][0] == "SharedVecEnv"
-    for aid in agent.params["aids"][1:]:  # Each is an option of the env.
+    for aid in set(agent.params["aids"][1:]) - {"early_blame=True"}:  # The env's own options.
         name, value = aid.split("=")
         env.unwrapped.variant(**{name: value == "True" or value})
 

@@ -10,7 +10,7 @@ import rankgym
 from rankgym import controllers
 from rankgym.cli import learning
 from rankgym.controllers.network import NetworkController
-from rankgym.controllers.pretrained import WEIGHTS, read_network
+from rankgym.controllers.pretrained import WEIGHTS
 from rankgym.controllers.rollout import objectives
 from rankgym.envs.episodes import draw_episodes
 from rankgym.evaluation.playing import roll_out
@@ -28,16 +28,16 @@ def test_the_network_beats_no_network_and_the_papers_controller(task):
     assert found < regret(controllers.make("stationary", env), env)
 
 
-def test_on_a_long_period_half_of_its_finish_does_better_than_all():
-    env = gym.make("RankConstraint-Marketplace-v0", split="dev", n_items=200, users=4000)
-    policy, unwrapped = controllers.make("pretrained", env), env.unwrapped
-    whole = policy.changed(learned=policy.learned | read_network(WEIGHTS))
-    episodes = draw_episodes(unwrapped.task, "dev", False, 4, 0)
-    halved, unhalved = (
-        objectives(unwrapped.task, "dev", episodes, roll_out(each, unwrapped, episodes, 0))
-        for each in (policy, whole)
+def test_on_a_long_period_with_no_surprise_it_does_better_by_acting_late():
+    env = gym.make("RankConstraint-Marketplace-v0", n_items=200, users=4000).unwrapped
+    policy, env = controllers.make("pretrained", env), env.variant(split="test")
+    throughout = policy.changed(params={"late": False})
+    episodes = draw_episodes(env.task, "test", False, 4, 0)
+    tuned, other = (
+        objectives(env.task, "test", episodes, roll_out(each, env, episodes, 0))
+        for each in (policy, throughout)
     )
-    assert np.mean(halved) > np.mean(unhalved) + 5
+    assert np.mean(tuned) > np.mean(other) + 1
 
 
 def test_it_needs_no_torch():

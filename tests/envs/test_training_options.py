@@ -8,7 +8,7 @@ import truth
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from helpers import case_env, keywords, play, random_episode, small_env, splits
 from hypothesis import assume, given, settings
-from logs import log_keywords
+from logs import log_env, log_keywords, random_log
 
 import rankgym
 from rankgym import controllers
@@ -125,3 +125,21 @@ def test_an_sb3_user_is_told_which_form_to_take(action):
     with pytest.raises(ValueError, match="action='scores' or action='prices'"):
         model.learn(100)
     assert model.num_timesteps == 0
+
+
+def test_drift_changes_only_the_train_split_and_not_the_targets():
+    plain, drifting = small_env().unwrapped, small_env(split="train", drift=True).unwrapped
+    levels = drifting.contexts("train").mean(axis=1)
+    chance = plain.contexts("train").std() / np.sqrt(plain.problem.horizon)
+    assert levels[:, plain.problem.weights.any(axis=0)].std(axis=0).min() > 1.3 * chance
+    assert np.array_equal(drifting.problem.targets, plain.problem.targets)
+    assert np.array_equal(drifting.variant(split="test").contexts("train"), plain.contexts("train"))
+
+
+def test_under_a_calendar_drift_brings_quiet_days():
+    env, lengths = log_env(random_log(requests=(50, 51)), split="train", drift=True), []
+    for seed in range(40):
+        env.reset(seed=seed)
+        lengths.append(len(rows := env.unwrapped.episode.rows))
+        assert (np.diff(rows) > 0).all()
+    assert min(lengths) < 40 < np.median(lengths) <= max(lengths) == 50
