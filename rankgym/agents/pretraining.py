@@ -15,7 +15,7 @@ from rankgym.agents.training import new_model, one_thread
 from rankgym.agents.vec_env import SubEnvs
 from rankgym.controllers.finish import LONGEST_IN_TRAINING, first_finish
 from rankgym.controllers.network import Layers, NetworkController
-from rankgym.envs.correction import PRIOR
+from rankgym.envs.correction import OPTIMISM, PRIOR
 from rankgym.envs.features import FEATURES
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.vector import RankingConstraintVectorEnv
@@ -93,11 +93,12 @@ def generated_episodes(index: int) -> TrainingEpisodes:
     """The training episodes of one generated problem."""
     task = generated_task(index)
     many = task.problem.n_constraints > _NUM_ENVS
-    return _EvenedEpisodes(task, _player(task), _NUM_ENVS, index, _EPISODES // (1 + 3 * many), True)
+    episodes, drifts = _EPISODES // (1 + 3 * many), not task.problem.calendar
+    return _EvenedEpisodes(task, _player(task), _NUM_ENVS, index, episodes, drifts)
 
 
 def _player(task: Task) -> NetworkController:
     """With its settings for clicks and seasons given, since it has no network to tune them for."""
-    given: dict[str, Any] = {"prior": PRIOR, "optimism": 0.0} if task.problem.clicks else {}
+    given: dict[str, Any] = {"prior": PRIOR, "optimism": OPTIMISM} if task.problem.clicks else {}
     given |= {"cost": 30 * task.price_unit.max(), "spare": 0.0} if task.problem.season else {}
     return NetworkController(RankingConstraintEnv(task=task), **given)

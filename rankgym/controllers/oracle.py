@@ -13,7 +13,7 @@ from rankgym.envs.optimum import Played, optimum, plans_for
 from rankgym.envs.options import EnvOptions, Goals
 from rankgym.situation import Situation
 from rankgym.solvers.lists import request_at
-from rankgym.solvers.lotteries import put_best_first, write_members
+from rankgym.solvers.lotteries import put_best_first
 from rankgym.solvers.plan import Plan
 from rankgym.tasks.task import Task
 
@@ -51,11 +51,9 @@ class Oracle(Hindsight):
         spec, done = self.problem.spec, self.running_step(situation)
         step = situation.step[0] if self.problem.season else done
         _, _, plan, places, due = self._follow(int(situation.period[0]))
-        prices, probabilities = plan.lottery(places[step])
-        rankings = np.empty((len(prices), self.problem.n_items), np.int64)
-        chances, need = np.empty(len(prices)), due[step] - situation.exposure[0]
+        rankings, chances = plan.lottery(places[step], self.problem.n_items)
         candidates = request_at(plan.lists, places[step], self.problem.n_items)
-        write_members(spec, candidates, prices, probabilities, rankings, chances)
+        need = due[step] - situation.exposure[0]
         put_best_first(
             spec, candidates, need, self.env.dynamics.world.accounts.cost[0], rankings, chances
         )

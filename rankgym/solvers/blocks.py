@@ -1,4 +1,4 @@
-"""Plans under many constraints, or for several sequences of requests at once.
+"""Plans where many choices tie, under churn, or for several sequences of requests at once.
 
 With many rows, mixing whole-episode columns crawls. Here each block of requests has columns of its
 own, so a round adds many columns and few rounds are needed.
@@ -12,10 +12,10 @@ from scipy import optimize, sparse, special
 
 from rankgym._core.progress import progress
 from rankgym.solvers.column_generation import row_units
-from rankgym.solvers.linear_programme import TOLERANCE, LinearProgramme
+from rankgym.solvers.linear_programme import TOLERANCE, LinearProgramme, is_solved
 from rankgym.solvers.lists import Lists, select
 from rankgym.solvers.objective import ProblemSpec, hinge, total_hinge
-from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
+from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan, PricedPlan
 from rankgym.solvers.response import respond
 
 # From prices to each block's utility `(blocks,)` and exposure `(blocks, rows)`, dense or sparse.
@@ -23,17 +23,21 @@ Totals = Callable[[np.ndarray], tuple[np.ndarray, Any]]
 
 _BLOCKS, _MOST_BLOCKS, _CHUNK_CELLS = 48, 4_000, 2_000_000
 _MOST_ROUNDS, _MOST_WORK = 500, 100_000  # rounds; rounds x constraints
-_SMOOTHING, _ROUNDING = 0.6, 1e-14
-_DESCENT_STEPS, _DESCENT_KEPT = 80, 40
+_SMOOTHING = 0.6
 _FIRST_POOL, _SOFT_ROUNDS, _ITERATIONS = 10, 25, 100
 # Shares of the gap: for the softmax's blur, and for aiming a little above the targets.
 _BLUR, _AIM = 0.4, 0.05
 
 
 def plan_in_blocks(
-    spec: ProblemSpec, lists: Lists, need: np.ndarray, cost: np.ndarray, tolerance: float
+    spec: ProblemSpec,
+    lists: Lists,
+    need: np.ndarray,
+    cost: np.ndarray,
+    tolerance: float,
+    guesses: list[np.ndarray],
 ) -> Plan:
-    """The plan for one pass over `lists`. Stops at a gap of `tolerance` times the utility."""
+    """The plan for one pass over `lists`, to a gap of `tolerance`, from `guesses` at its prices."""
     count, m = len(lists.begins), len(need)
     n_blocks = count_blocks(count, m)
     block = np.arange(count) * n_blocks // count
@@ -48,29 +52,14 @@ def plan_in_blocks(
             exposure.append(sparse.csr_array(gained[1]))
         return np.bincount(block, np.concatenate(utility)), sparse.vstack(exposure, format="csr")
 
-    members, prices, gap = mix_blocks(spec, lists, totals, need, cost, tolerance)
-    return Plan(spec, lists, need, cost, *members, block, prices, gap)
+    units = row_units(spec, lists, m)
+    members, prices, gap = mix_blocks(totals, guesses, need, cost, units, count, tolerance)
+    return PricedPlan(spec, lists, need, cost, prices, gap, *members, block)
 
 
 def count_blocks(parts: int, m: int) -> int:
     """How many blocks to make of so many `parts` that can be planned apart."""
     return min(parts, _MOST_BLOCKS if m > MANY_CONSTRAINTS else _BLOCKS)
-
-
-def mix_blocks(
-    spec: ProblemSpec,
-    lists: Lists,
-    totals: Totals,
-    need: np.ndarray,
-    cost: np.ndarray,
-    tolerance: float,
-) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray, float]:
-    """`_generate`, for blocks that hold each of the `lists` once."""
-    m = len(need)
-    units, guesses = row_units(spec, lists, m), [np.zeros(m)]
-    if m > MANY_CONSTRAINTS:
-        guesses = _descend(spec, lists, need, cost, units)
-    return _generate(totals, guesses, need, cost, units, len(lists.begins), tolerance)
 
 
 def plan_scenarios(
@@ -105,11 +94,11 @@ def plan_scenarios(
         [need, cost, row_units(spec, lists, m), start], n_sequences
     )
     guesses = [0 * start, start]
-    members, prices, gap = _generate(
+    members, prices, gap = mix_blocks(
         totals, guesses, needs, costs, units, sequences.size, tolerance
     )
     prices = prices.reshape(n_sequences, m).mean(axis=0)
-    return Plan(spec, lists, need, cost, *members, block, prices, gap / n_sequences, shares)
+    return PricedPlan(spec, lists, need, cost, prices, gap / n_sequences, *members, block, shares)
 
 
 def draw_counts(sequences: np.ndarray) -> tuple[sparse.csr_array, np.ndarray, sparse.csr_array]:
@@ -123,29 +112,7 @@ def draw_counts(sequences: np.ndarray) -> tuple[sparse.csr_array, np.ndarray, sp
     return counts, draws, sparse.csr_array((counts / draws).T)
 
 
-def _descend(
-    spec: ProblemSpec, lists: Lists, need: np.ndarray, cost: np.ndarray, units: np.ndarray
-) -> list[np.ndarray]:
-    """Prices that close in on the best ones from all sides, latest first.
-
-    Each price steps towards its need. Its step grows while the direction holds, and shrinks when
-    it turns (Rprop). The cost of this does not grow with the constraints.
-    """
-    one_bin, prices, last = np.zeros(len(lists.begins), np.int64), np.zeros(len(need)), 0 * need
-    tried: list[np.ndarray] = []
-    for _ in range(_DESCENT_STEPS):
-        utility, (exposure,) = respond(spec, lists, prices, one_bin)
-        if not tried:
-            steps = 0.02 * (np.abs(utility).mean() or 1.0) / spec.depth / units
-        direction = np.sign(need - exposure)
-        steps = steps * np.where(direction * last > 0, 1.3, np.where(direction * last < 0, 0.6, 1))
-        moved = np.clip(prices + direction * steps, 0, cost)
-        last, prices = direction * (moved != prices), moved
-        tried.append(prices)
-    return tried[: -_DESCENT_KEPT - 1 : -1]
-
-
-def _generate(
+def mix_blocks(
     totals: Totals,
     guesses: list[np.ndarray],
     need: np.ndarray,
@@ -177,7 +144,7 @@ def _generate(
             duals = master.solve()
         except ArithmeticError:  # The mix before still holds, and the gap says how good it is.
             break
-        if upper - master.value() <= tolerance * magnitude + _ROUNDING * (best @ np.abs(need)):
+        if is_solved(upper - master.value(), tolerance * magnitude, best, need):
             break
         prices = duals if stalled else duals + _SMOOTHING * (best - duals)
         was_stalled, stalled = stalled, not master.offer(*ask(prices))

@@ -11,20 +11,24 @@ This needs V >= 0, and so relevance and weights of at least 0.
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from rankgym._core.checks import read_only
 from rankgym._core.jit import formula, kernel_input, linked, only_read, unlocked
+from rankgym.solvers.column_generation import row_units
+from rankgym.solvers.descent import descend
 from rankgym.solvers.lists import UNPADDED, Candidates, Lists, request_at
 from rankgym.solvers.objective import ProblemSpec, dot, measure
-from rankgym.solvers.plan import Plan
+from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan, PricedPlan
 from rankgym.solvers.planning import EXACT, at_any_cost
 from rankgym.solvers.ranking import best_ranking
-from rankgym.solvers.response import respond
+from rankgym.solvers.response import respond, utility_size
 
 LAST = -1  # in `following`
+_KEPT_OF_THE_DESCENT = 40, 80
 
 
 @only_read
@@ -50,7 +54,7 @@ def leaving_chance(churn: float, utility: float, ideal: float) -> float:
 
 
 @dataclass(frozen=True)
-class ChurnPlan(Plan):
+class ChurnPlan(PricedPlan):
     """Each block of visits draws one member, and plays the best plan at that member's prices."""
 
     visits: Visits = field(kw_only=True)
@@ -69,7 +73,7 @@ class ChurnPlan(Plan):
         utility, exposure = self.respond_at(self.prices, None, None, np.ones(len(self.block)))
         return read_only(utility + exposure @ self.prices)
 
-    def lottery(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+    def members_of(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """Given that the request has come. If none of the members lets it, any will do."""
         worth, reach = (each[:, index] for each in self._members)
         chances = reach if reach.any() else self.chances[:, self.block[index]]
@@ -100,8 +104,13 @@ def best_churn_plan(
         return np.bincount(block, utility), exposure
 
     def solve(cost: np.ndarray) -> Plan:
-        members, prices, gap = mix_blocks(spec, lists, totals, need, cost, EXACT)
-        return ChurnPlan(spec, lists, need, cost, *members, block, prices, gap, visits=visits)
+        m, units, guesses = len(need), row_units(spec, lists, len(need)), [0 * need]
+        if m > MANY_CONSTRAINTS:
+            unit = utility_size(spec, lists, m) / spec.depth / units
+            rough = descend(lambda prices: totals(prices)[1].sum(axis=0), need, cost, unit)
+            guesses = list(islice(rough, *_KEPT_OF_THE_DESCENT))[::-1]
+        members, prices, gap = mix_blocks(totals, guesses, need, cost, units, len(block), EXACT)
+        return ChurnPlan(spec, lists, need, cost, prices, gap, *members, block, visits=visits)
 
     return at_any_cost(solve, spec, lists, cost)
 

@@ -10,7 +10,7 @@ request, whose values bound the optimum. Frank and Wolfe's method, one request a
 that makes the bound tight. From there the plan changes one ranking at a time while that pays.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ import numpy as np
 from rankgym._core.jit import compiled, inlined, record, unlocked
 from rankgym.solvers.column_generation import row_units
 from rankgym.solvers.lists import UNPADDED, Candidates, Lists, request_at
-from rankgym.solvers.objective import ProblemSpec, credit, fill, write_by_slot
+from rankgym.solvers.objective import ProblemSpec, credit, write_by_slot
 from rankgym.solvers.plan import Plan
 from rankgym.solvers.planning import best_plan
 from rankgym.solvers.ranking import best_ranking
@@ -55,13 +55,17 @@ class _Penalty(NamedTuple):
 class FatiguePlan(Plan):
     """Its `lists` hold the scores that it ranks by: the relevance less the wear felt and caused."""
 
-    utility: np.ndarray = field(kw_only=True)  # (T,), expected, on the worn relevance
-    ceilings: np.ndarray = field(kw_only=True)  # (T,), each request's term of the bound
+    unworn: Plan  # the plan on those scores, as if nothing wore
+    utility: np.ndarray  # (T,), expected, on the worn relevance
+    ceilings: np.ndarray  # (T,), each request's term of the bound
 
     def outcome(
         self, bins: np.ndarray | None = None, n_bins: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        return self.utility, super().outcome(bins, n_bins)[1]
+        return self.utility, self.unworn.outcome(bins, n_bins)[1]
+
+    def lottery(self, index: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.unworn.lottery(index, width)
 
     @cached_property
     def bound(self) -> float:
@@ -120,14 +124,14 @@ def best_fatigue_plan(
     # A few lotteries then meet the need exactly.
     net = lists.scores - _wear_of(schedule, _FORWARDS) - _wear_of(schedule, _BACKWARDS)
     plan = best_plan(spec, lists._replace(scores=net), need, cost)
-    _write_reads(spec, plan.lists, plan.member_prices, plan.chances, plan.block, reads)
+    reads[:] = plan.reads()
     utility = _by_request(
         lists, reads * np.where(reads > 0, lists.scores - _wear_of(schedule, _FORWARDS), 0)
     )
     gap = ceilings.sum() - prices @ need - utility.sum() + plan.cost @ plan.shortfall
-    parts = {each.name: getattr(plan, each.name) for each in fields(plan)}
-    parts |= {"prices": prices, "gap": max(gap, 0.0)}
-    return FatiguePlan(**parts, utility=utility, ceilings=ceilings)
+    return FatiguePlan(
+        spec, plan.lists, need, plan.cost, prices, max(gap, 0.0), plan, utility, ceilings
+    )
 
 
 def _by_request(lists: Lists, values: np.ndarray) -> np.ndarray:
@@ -266,24 +270,3 @@ def _write_weights(
     best_ranking(spec, candidates, prices, ranking)
     write_by_slot(spec.utility_weights, candidates.relevance, ranking, reads)
     write_by_slot(spec.exposure_weights, candidates.relevance, ranking, views)
-
-
-@compiled
-def _write_reads(
-    spec: ProblemSpec,
-    lists: Lists,
-    member_prices: np.ndarray,
-    chances: np.ndarray,
-    block: np.ndarray,
-    reads: np.ndarray,
-) -> None:
-    """Write each candidate's expected utility weight under a plan."""
-    fill(reads, 0.0)
-    for t in range(len(block)):
-        candidates = request_at(lists, t, UNPADDED)
-        own = np.empty((2, len(candidates.relevance)))
-        for member in range(len(chances)):
-            if chances[member, block[t]] > 0:
-                _write_weights(spec, candidates, member_prices[member], own[0], own[1])
-                for slot in range(own.shape[1]):
-                    reads[lists.begins[t] + slot] += chances[member, block[t]] * own[0, slot]

@@ -4,7 +4,7 @@ import highspy
 import numpy as np
 from scipy import sparse
 
-TOLERANCE = 1e-9
+TOLERANCE, _ROUNDING = 1e-9, 1e-14
 _TOLERANCES = "primal_feasibility_tolerance", "dual_feasibility_tolerance"
 # HiGHS can cycle when the costs of its columns differ by much more than this.
 _WIDEST_RANGE = 1e5
@@ -13,7 +13,7 @@ _DUAL_SIMPLEX, _PRIMAL_SIMPLEX = 1, 4
 
 
 class LinearProgramme:
-    """Maximise `gains . x` over x >= 0 within the rows' bounds. Columns may be added later.
+    """Maximise `gains . x` over x >= 0 within the rows' bounds. It may grow between solves.
 
     The first columns are shortfalls: one for each of the first rows, which it fills at a cost.
 
@@ -30,9 +30,13 @@ class LinearProgramme:
         self.unit = max(usual_gain, cost.max(initial=0) / _WIDEST_RANGE)
         self.n_shortfalls, self.highs = len(cost), highspy.Highs()
         self._set(output_flag=False, presolve="off", **dict.fromkeys(_TOLERANCES, TOLERANCE))
-        self._set(simplex_iteration_limit=_ITERATIONS_PER_ROW * (len(lower) + 10))
-        self.highs.addRows(len(lower), lower, upper, 0, np.zeros(len(lower), np.int32), [], [])
+        self.add_rows(lower, upper)
         self.add_columns(-cost, sparse.eye_array(len(cost), len(lower), format="csr"))
+
+    def add_rows(self, lower: np.ndarray, upper: np.ndarray) -> None:
+        """Add rows in which no variable so far has an entry."""
+        self.highs.addRows(len(lower), lower, upper, 0, np.zeros(len(lower), np.int32), [], [])
+        self._set(simplex_iteration_limit=_ITERATIONS_PER_ROW * (self.highs.getNumRow() + 10))
 
     def add_columns(self, gains: np.ndarray, columns: sparse.csr_array) -> None:
         """Add a variable for each row of `columns`."""
@@ -61,3 +65,8 @@ class LinearProgramme:
     def _set(self, **options: float | str) -> None:
         for name, value in options.items():
             self.highs.setOptionValue(name, value)
+
+
+def is_solved(gap: float, allowed: float, prices: np.ndarray, need: np.ndarray) -> bool:
+    """Whether the `gap` to the bound at these `prices` is `allowed`, or is only rounding."""
+    return bool(gap <= allowed + _ROUNDING * (prices @ np.abs(need)))

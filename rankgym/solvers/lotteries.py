@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from rankgym._core.jit import compiled, linked, unlocked
+from rankgym._core.jit import formula, linked, unlocked
 from rankgym.solvers.column_generation import solve_hinge
 from rankgym.solvers.lists import NO_GROUP, Candidates, Lists, row_of
 from rankgym.solvers.objective import ProblemSpec, measure, total_hinge
-from rankgym.solvers.plan import MANY_CONSTRAINTS
-from rankgym.solvers.ranking import best_ranking
+from rankgym.solvers.plan import MANY_CONSTRAINTS, write_members
+from rankgym.solvers.planning import best_plan
 
 
 def best_lotteries(
@@ -27,11 +27,10 @@ def best_lotteries(
     chances, prices = np.zeros(shape), np.zeros(needs.shape)
     if not _solve_small(spec, requests, needs, rankings, chances, prices):
         return rankings, chances, prices
-    from rankgym.solvers.lottery_programme import best_lottery  # HiGHS is slow to import.
-
     for row in np.flatnonzero(~chances.any(axis=1)).tolist():
         candidates, at_stake, need, cost = _narrowed(spec, requests, needs[row], row)
-        members, found, prices[row, at_stake] = best_lottery(spec, candidates, need, cost)
+        plan = best_plan(spec, _alone(candidates), need, cost)
+        (members, found), prices[row, at_stake] = plan.lottery(0, rankings.shape[2]), plan.prices
         put_best_first(spec, candidates, need, cost, members, found)
         more = 0, max(0, len(found) - chances.shape[1])
         rankings = np.pad(rankings, [(0, 0), more, (0, 0)])
@@ -56,9 +55,7 @@ def _solve_small(
         if len(at_stake) > MANY_CONSTRAINTS:
             left += 1
             continue
-        relevance, groups, weights = candidates
-        begins, ends, found = np.zeros(1, np.int64), np.full(1, len(relevance)), np.empty(len(need))
-        request = Lists(begins, ends, relevance, np.empty(0, np.int32), groups, weights)
+        request, found = _alone(candidates), np.empty(len(need))
         member_prices, probabilities, _ = solve_hinge(spec, request, need, cost, found)
         write_members(spec, candidates, member_prices, probabilities, rankings[row], chances[row])
         put_best_first(spec, candidates, need, cost, rankings[row], chances[row])
@@ -67,23 +64,11 @@ def _solve_small(
     return left
 
 
-@compiled
-def write_members(
-    spec: ProblemSpec,
-    candidates: Candidates,
-    member_prices: np.ndarray,
-    probabilities: np.ndarray,
-    rankings: np.ndarray,
-    chances: np.ndarray,
-) -> None:
-    """Write the `rankings` at the members' prices, and their `chances`. Any spare ones get 0."""
-    for member in range(len(chances)):
-        chances[member] = probabilities[member] if member < len(probabilities) else 0.0
-        if chances[member] > 0:
-            best_ranking(spec, candidates, member_prices[member], rankings[member])
-        else:
-            for position in range(rankings.shape[1]):
-                rankings[member, position] = position
+@formula
+def _alone(candidates: Candidates) -> Lists:
+    relevance, groups, weights = candidates
+    begins, ends = np.zeros(1, np.int64), np.full(1, len(relevance))
+    return Lists(begins, ends, relevance, np.empty(0, np.int32), groups, weights)
 
 
 @linked

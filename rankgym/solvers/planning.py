@@ -7,13 +7,13 @@ import numpy as np
 
 from rankgym._core.jit import kernel_input
 from rankgym.solvers.column_generation import row_units, solve_hinge
-from rankgym.solvers.lists import Lists, select
+from rankgym.solvers.lists import Lists
 from rankgym.solvers.objective import ProblemSpec, is_met
-from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
-from rankgym.solvers.response import respond_in_total
+from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan, PricedPlan
+from rankgym.solvers.response import respond_in_total, utility_size
 
 EXACT = 1e-9  # The gap to aim for, as a share of the utility.
-_FEW_CONSTRAINTS, _FEW_REQUESTS = 4, 48
+_FEW_CONSTRAINTS, _SMALL = 4, 700  # the last in requests x constraints
 _LARGE_COST = 1e4  # in utility per step, for a typical step's exposure
 _RISE = 1e3
 
@@ -50,29 +50,27 @@ def prohibitive_cost(spec: ProblemSpec, lists: Lists, m: int) -> np.ndarray:
 
 
 def _large_cost(spec: ProblemSpec, lists: Lists, m: int) -> np.ndarray:
-    some = select(lists, slice(None, None, 1 + len(lists.begins) // 8))
-    _, magnitude = respond_in_total(spec, some, np.zeros(m), np.empty(m))
-    return _LARGE_COST * (magnitude / len(some.begins) or 1.0) / row_units(spec, some, m)
+    return _LARGE_COST * utility_size(spec, lists, m) / row_units(spec, lists, m)
 
 
 def plan_jointly(spec: ProblemSpec, lists: Lists, need: np.ndarray, cost: np.ndarray) -> Plan:
     """The best plan for a few constraints, in which all requests share one lottery of prices."""
     prices, block = np.empty(len(need)), np.zeros(len(lists.begins), np.int64)
     member_prices, chances, gap = solve_hinge(spec, lists, need, cost, prices)
-    return Plan(spec, lists, need, cost, member_prices, chances[:, None], block, prices, gap)
+    return PricedPlan(spec, lists, need, cost, prices, gap, member_prices, chances[:, None], block)
 
 
 def _solve(
     spec: ProblemSpec, lists: Lists, need: np.ndarray, cost: np.ndarray, tolerance: float
 ) -> Plan:
     m, plan = len(need), None
-    if m <= _FEW_CONSTRAINTS or (len(lists.begins) < _FEW_REQUESTS and m <= MANY_CONSTRAINTS):
+    if m <= _FEW_CONSTRAINTS or (len(lists.begins) * m <= _SMALL and m <= MANY_CONSTRAINTS):
         plan = plan_jointly(spec, lists, need, cost)
         if plan.gap <= 100 * tolerance * plan.size:
             return plan
-    from rankgym.solvers.blocks import plan_in_blocks  # HiGHS is slow to import.
+    from rankgym.solvers.near_ties import plan_near_ties  # HiGHS is slow to import.
 
-    other = plan_in_blocks(spec, lists, need, cost, tolerance)
+    other = plan_near_ties(spec, lists, need, cost, tolerance)
     return other if plan is None or other.gap < plan.gap else plan
 
 
@@ -88,11 +86,11 @@ def best_season(spec: ProblemSpec, periods: Sequence[tuple[Lists, np.ndarray]]) 
     its items can be ranked last.
     """
     m, last = len(periods[0][1]), len(periods) - 1
-    sets = np.arange(2**m)
-    members = (sets[:, None] >> np.arange(m)) & 1 > 0
+    sets, bits = np.arange(2**m), 2 ** np.arange(m)
+    members = sets[:, None] & bits > 0
     within = (sets[None, :] & ~sets[:, None]) == 0  # [larger, smaller]
     cost = prohibitive_cost(spec, periods[0][0], m)
-    guess, exposure = np.zeros(m), np.empty(m)
+    guesses, exposure = np.zeros((len(periods), m)), np.empty(m)
     plans: dict[tuple[int, int, int], Plan] = {}
     guessed: set[tuple[int, int, int]] = set()
 
@@ -104,18 +102,22 @@ def best_season(spec: ProblemSpec, periods: Sequence[tuple[Lists, np.ndarray]]) 
         utility, _ = respond_in_total(spec, requests(period, present), prices, exposure)
         return utility + prices @ (exposure - periods[period][1])
 
-    def look_closer(period: int, present: int, kept: int) -> float:
-        """First the bound at the latest prices, which takes one pass; then the plan itself."""
+    def look_closer(period: int, present: int, kept: int) -> tuple[float, np.ndarray]:
+        """A bound on the move's worth, and the groups whose targets that rests on.
+
+        First it is the bound at the latest prices, which takes one pass; then the plan itself.
+        """
         move, need = (period, present, kept), periods[period][1] * members[kept]
         if kept and move not in guessed:
             guessed.add(move)
-            return bound_at(period, present, guess * members[kept])
+            prices = guesses[period] * members[kept]
+            return bound_at(period, present, prices), prices > 0
         plan = plans[move] = best_plan(spec, requests(period, present), need, cost * members[kept])
         utility, gathered = plan.totals
         if not is_met(need, gathered).all():
-            return -np.inf
-        guess[members[kept]] = plan.prices[members[kept]]
-        return float(utility.sum())
+            return -np.inf, members[kept]
+        guesses[period, members[kept]] = plan.prices[members[kept]]
+        return float(utility.sum()), plan.prices > 0
 
     worth = np.empty((len(periods), 2**m, 2**m))  # [period, present, kept]
     for period in range(len(periods)):
@@ -123,10 +125,10 @@ def best_season(spec: ProblemSpec, periods: Sequence[tuple[Lists, np.ndarray]]) 
     worth[last, :, 1:] = -np.inf  # After the last period, no one needs to stay.
     while unplanned := [move for move in _best_chain(worth) if move not in plans]:
         for period, present, kept in unplanned:
-            bound = look_closer(period, present, kept)
+            bound, binding = look_closer(period, present, kept)
             # With fewer groups present, or more to keep, a move is worth no more.
-            harder = np.outer(within[present], within[:, kept])
-            np.minimum(worth[period], bound, out=worth[period], where=harder)
+            fewer, ceilings = within[present], np.where(within[:, binding @ bits], bound, np.inf)
+            worth[period, fewer] = np.minimum(worth[period, fewer], ceilings)
     return [plans[move] for move in _best_chain(worth)]
 
 
@@ -134,8 +136,9 @@ def _best_chain(worth: np.ndarray) -> list[tuple[int, int, int]]:
     """The moves (period, present, kept) with the greatest total `worth`, from all present."""
     to_come, choices = np.zeros(worth.shape[1]), []
     for moves in worth[::-1]:
-        choices.append((moves + to_come).argmax(axis=1))
-        to_come = (moves + to_come).max(axis=1)
+        totals = moves + to_come
+        choices.append(totals.argmax(axis=1))
+        to_come = totals[np.arange(len(totals)), choices[-1]]
     chain, present = [], worth.shape[1] - 1
     for period, kept in enumerate(reversed(choices)):
         chain.append((period, present, int(kept[present])))

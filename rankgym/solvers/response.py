@@ -4,7 +4,15 @@ import numpy as np
 
 from rankgym._core.jit import compiled, kernel_input, unlocked
 from rankgym.solvers.lists import NO_GROUP, UNPADDED, Lists, request_at, select
-from rankgym.solvers.objective import ProblemSpec, accumulate, credit, fill, measure, sorted_sum
+from rankgym.solvers.objective import (
+    ProblemSpec,
+    accumulate,
+    credit,
+    fill,
+    measure,
+    sorted_sum,
+    utility_scale,
+)
 from rankgym.solvers.ranking import best_ranking
 from rankgym.solvers.sorting import sort_descending
 
@@ -75,6 +83,12 @@ def respond_in_total(
     return utility, magnitude
 
 
+def utility_size(spec: ProblemSpec, lists: Lists, m: int) -> float:
+    """The usual size of one request's utility, from a few of them. Never 0."""
+    some = select(lists, slice(None, None, 1 + len(lists.begins) // 8))
+    return respond_in_total(spec, some, np.zeros(m), np.empty(m))[1] / len(some.begins) or 1.0
+
+
 def best_earnings(spec: ProblemSpec, lists: Lists, prices: np.ndarray) -> np.ndarray:
     """The most `utility + prices . exposure` that each request can earn."""
     count, size = len(lists.begins), 1 + 2_000_000 // len(prices)
@@ -137,6 +151,14 @@ def ideal_dcgs(spec: ProblemSpec, lists: Lists) -> np.ndarray:
         scores = lists.scores[lists.begins[row] : lists.ends[row]]
         ideal[row] = sorted_sum(scores, spec.utility_weights, spec.depth)
     return ideal
+
+
+@compiled
+def utility_scales(spec: ProblemSpec, lists: Lists) -> np.ndarray:
+    scales = np.empty(len(lists.begins))
+    for row in range(len(scales)):
+        scales[row] = utility_scale(spec, lists.scores[lists.begins[row] : lists.ends[row]])
+    return scales
 
 
 @compiled

@@ -43,8 +43,8 @@ def lp_optimum(env):
     )
 
 
-# The method changes past 4 and past 32 constraints, and at 48 requests, past which blocks merge.
-@pytest.mark.parametrize("steps", [7, 47, 48, 49, 130])
+# The method changes past 4 and past 32 constraints, and past 700 requests x constraints.
+@pytest.mark.parametrize("steps", [7, 21, 22, 140, 141])
 @pytest.mark.parametrize("m", [1, 3, 4, 5, 32, 33])
 @settings(max_examples=4)
 @given(seed=st.integers(0, 2**32))
@@ -60,7 +60,7 @@ def test_it_equals_an_lp_in_its_table_in_play_and_in_the_regret_reward(m, steps,
     assert play(controllers.make("oracle", shaped), shaped)[1] == pytest.approx(0, abs=1e-3)
 
 
-def test_it_equals_an_lp_where_many_constraints_share_blocks_of_requests():
+def test_it_equals_an_lp_where_so_much_ties_that_blocks_of_requests_are_mixed():
     env = env_with_repeats(0, 33, 4001)
     env.reset(seed=0)
     table = rankgym.evaluate(controllers.make("oracle", env), env, 1)
@@ -74,12 +74,12 @@ def test_an_optimum_that_disagrees_with_its_dual_bound_is_never_reported(fault, 
     def wrong(task, split, episode):
         ((plan, places),) = right(task, split, episode)
         if fault == "a loose plan":
-            return [(replace(plan, member_prices=0 * plan.member_prices), places)]
+            return [(replace(plan, chances=0.9 * plan.chances), places)]
         first_copy = np.searchsorted(np.sort(episode.rows), episode.rows)
         return [(plan, 0 * places if fault == "another episode" else first_copy)]
 
     scores, groups = np.random.default_rng(0).random((5, 6)), [[item] for item in range(5)]
-    env = gym.make("RankConstraint-v0", data=scores, groups=groups, share=0.16, horizon=48)
+    env = gym.make("RankConstraint-v0", data=scores, groups=groups, share=0.16, horizon=150)
     monkeypatch.setattr(optimum, "plans_for", wrong)
     with pytest.raises(ArithmeticError, match="dual bound"):
         rankgym.evaluate(controllers.make("unconstrained", env), env, 1)

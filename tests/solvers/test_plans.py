@@ -1,10 +1,15 @@
+from unittest import mock
+
+import gymnasium as gym
 import numpy as np
 import pytest
 import truth
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rankgym.solvers import near_ties
 from rankgym.solvers.blocks import plan_in_blocks, plan_scenarios, plan_softly
+from rankgym.solvers.near_ties import plan_near_ties
 from rankgym.solvers.planning import best_plan, plan_jointly
 
 
@@ -12,10 +17,11 @@ def played_value(problem, contexts, plan):
     """The objective of really playing the plan's lotteries, measured independently."""
     utility, exposure = 0.0, 0.0
     for index, relevance in enumerate(contexts):
-        prices, chances = plan.lottery(index)
+        rankings, chances = plan.lottery(index, problem.n_items)
         assert chances.sum() == pytest.approx(1)
-        for member, chance in zip(prices, chances, strict=True):
-            gained = truth.outcome(problem, relevance, problem.best_ranking(relevance, member))
+        for ranking, chance in zip(rankings, chances, strict=True):
+            assert sorted(ranking) == list(range(problem.n_items))
+            gained = truth.outcome(problem, relevance, ranking)
             utility, exposure = utility + chance * gained[0], exposure + chance * gained[1]
     return utility - problem.cost @ np.maximum(problem.targets - exposure, 0)
 
@@ -31,14 +37,37 @@ def test_the_hinge_problem_matches_scipys_lp(case):
     assert np.count_nonzero(plan.chances) <= problem.n_constraints + 1
 
 
-@settings(max_examples=25)
-@given(truth.cases(items=(3, 7), constraints=(5, 9), steps=(48, 70)))
-def test_many_constraints_match_scipys_lp(case):
+@pytest.mark.parametrize("most_placements", [4000, 20, 0])  # Past that, blocks take over.
+@settings(max_examples=60)
+@given(truth.cases(items=(1, 9), constraints=(1, 9), steps=(1, 40)))
+def test_the_lp_over_near_ties_matches_scipys_lp_over_all_placements(most_placements, case):
     problem, contexts = case
-    plan = best_plan(*truth.solver_input(problem, contexts))
-    best = truth.lp_value(problem, contexts, problem.targets)
-    assert played_value(problem, contexts, plan) == pytest.approx(best, rel=1e-7, abs=1e-6)
-    assert plan.gap <= 1e-7 * (1 + abs(best))
+    with mock.patch.object(near_ties, "_TOO_MANY", np.array([most_placements, 0])):
+        plan = plan_near_ties(*truth.solver_input(problem, contexts), 1e-9)
+    best = pytest.approx(truth.lp_value(problem, contexts, problem.targets), rel=1e-7, abs=1e-6)
+    assert played_value(problem, contexts, plan) == best
+    assert problem.objective(plan.totals[0].sum(), plan.totals[1]) == best
+    assert plan.gap <= 1e-7 * (1 + abs(best.expected))
+    rows = np.arange(len(contexts)).repeat(2)[::-1]
+    assert np.allclose(plan.of(rows).outcome()[1], plan.outcome()[1][rows])
+
+
+@pytest.mark.parametrize("cutoff", [5, 40])
+def test_one_item_groups_of_unequal_popularity_match_scipys_lp(cutoff):
+    rng = np.random.default_rng(0)
+    scores = np.exp(rng.normal(0, 1, 40) + rng.normal(0, 0.5, (8, 40)))
+    env = gym.make(
+        "RankConstraint-v0",
+        data=scores,
+        weights=np.eye(40),
+        share=0.9 / 40,
+        horizon=8,
+        cutoff=cutoff,
+    )
+    problem = env.unwrapped.problem
+    plan = best_plan(*truth.solver_input(problem, scores))
+    best = truth.lp_value(problem, scores, problem.targets)
+    assert played_value(problem, scores, plan) == pytest.approx(best, rel=1e-7)
 
 
 @settings(max_examples=60)
@@ -65,6 +94,7 @@ def test_the_plan_for_several_sequences_matches_scipys_lp(case, count):
 @given(truth.cases(items=(2, 6), constraints=(1, 3), steps=(20, 30)))
 def test_a_loose_gap_still_bounds_the_optimum(case):
     problem, contexts = case
-    plan = plan_in_blocks(*truth.solver_input(problem, contexts), tolerance=0.05)
+    given = truth.solver_input(problem, contexts)
     best = truth.lp_value(problem, contexts, problem.targets)
-    assert played_value(problem, contexts, plan) + plan.gap >= best - 1e-6 * (1 + abs(best))
+    for plan in (plan_in_blocks(*given, 0.05, [0 * problem.cost]), plan_near_ties(*given, 0.05)):
+        assert played_value(problem, contexts, plan) + plan.gap >= best - 1e-6 * (1 + abs(best))
