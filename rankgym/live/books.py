@@ -14,6 +14,7 @@ from rankgym.live.promises import ALWAYS, Promise, in_force, promises_of, with_t
 from rankgym.live.requests import GroupNames
 from rankgym.live.times import read_moment
 from rankgym.problem import Problem
+from rankgym.tasks.settings import DEFAULT_COST
 
 _NEAR_THE_CLOCK, _GRACE, _TOO_FAR = timedelta(minutes=5), timedelta(hours=1), timedelta(days=32)
 _ESTABLISHED = 10  # requests in a row, which one wrong time does not outweigh
@@ -40,6 +41,8 @@ class Books:
         self.is_live = True  # False while the times that it is given are not the clock's
         self._ended_before = _NEVER  # Periods before this take no more requests.
         self._in_a_row = self._near_in_a_row = 0  # requests in the latest period; near the clock
+        self._is_a_service = False  # once it, or a worker on its ledger, has served by the clock
+        self._cut_short: Period | None = None  # by `start_again`, just before the latest
         self._came_in_turn = True  # whether the latest period began as the one before it ran out
         self._under_terms, layout = problem, problem.layout
         self._can_fall = np.isin(
@@ -67,8 +70,9 @@ class Books:
         if time is None:
             return now
         moment = read_moment(time, calendar, self.last)
-        if moment - max(now, self.last or now) > _TOO_FAR:
-            raise ValueError(f"the time {calendar.local(moment)} is over a month in the future")
+        furthest = _GRACE if self._near_in_a_row >= _ESTABLISHED else _TOO_FAR
+        if moment - max(now, self.last or now) > furthest:
+            raise ValueError(f"the time {calendar.local(moment)} is too far in the future")
         if moment < self._ended_before - _GRACE and not is_near_the_clock(moment):
             raise ValueError(
                 f"the time runs backwards: {calendar.local(moment)} is in a period that has ended"
@@ -91,10 +95,12 @@ class Books:
                 self.after(before.key) == period.key and before.share_done(self.last) > _NEARLY_OVER
             )
             self.latest, self._in_a_row = self.keep(period), 0
+            self._cut_short = None if before else self._cut_short
         self._in_a_row, period.is_written = self._in_a_row + 1, False
         if moment and period.bounds:
             self.last, is_near = moment, is_near_the_clock(moment)
-            self.is_live = is_near or self._near_in_a_row >= _ESTABLISHED
+            self._is_a_service |= is_near and self.has_ledger
+            self.is_live = is_near or self._is_a_service or self._near_in_a_row >= _ESTABLISHED
             self._near_in_a_row = (self._near_in_a_row + 1) * is_near
             if self._in_a_row == _ESTABLISHED and self._came_in_turn:
                 self._ended_before = period.bounds[0]
@@ -105,9 +111,15 @@ class Books:
             return
         if not period.bounds:
             self.latest = period if not self.latest or self.latest.key < period.key else self.latest
-        elif not self._in_a_row:  # Once it has served, its own requests say what time it is.
-            self.is_live = replayed_to is None
-            self.last = datetime.fromisoformat(replayed_to) if replayed_to else self.last
+        elif replayed_to is None:
+            self._is_a_service = self.is_live = True
+        elif not (self._in_a_row or self._is_a_service):  # Else it knows what time it is.
+            self.is_live, self.last = False, datetime.fromisoformat(replayed_to)
+
+    def notice_the_clock(self) -> None:
+        """Books whose last request came in this period or the one before are a service's."""
+        if self.last and self.problem.calendar:
+            self.is_live |= self.at(datetime.now(UTC)).key <= self.after(self.at(self.last).key)
 
     def now(self) -> datetime | None:
         """By the clock; or in a replay, the time of the last request."""
@@ -131,6 +143,8 @@ class Books:
         return bounds[1].isoformat() if bounds else numbered(int(key) + 1)
 
     def before(self, key: str) -> Period | None:
+        if self._cut_short and key == self.current().key:
+            return self._cut_short
         if bounds := bounds_of(key, self.problem.calendar):
             return self.at(bounds[0] - timedelta(microseconds=1))
         return self.period(numbered(int(key) - 1)) if int(key) else None
@@ -153,7 +167,8 @@ class Books:
         if self.periods.setdefault(period.key, period) is period:
             others = [each for each in self.periods.values() if each not in (period, self.latest)]
             for old in others[:-_RECENT_PERIODS]:
-                old.tickets, old.shown = {}, set()
+                old.rankings.clear()
+                old.shown.clear()
             for old in others[: -_KEPT_BESIDE_A_LEDGER if self.has_ledger else -_KEPT_PERIODS]:
                 if old.is_written or not self.has_ledger:
                     del self.periods[old.key]
@@ -165,8 +180,9 @@ class Books:
         if ended.bounds:
             later = self.terms(self.after(ended.key))
             self.promises += [each.changed(ALWAYS) for each in later]
-            self.periods.pop(ended.key, None)
+            self._cut_short, self.is_live = self.periods.pop(ended.key, None), True
             self._ended_before, self.latest, self.last = _NEVER, None, None
+            self._near_in_a_row = 0
         elif ended.step:
             self.latest = None
             self.latest = self.keep(self.period(self.after(ended.key)))
@@ -189,10 +205,13 @@ class Books:
         found = {
             self.groups.index[name]: each for name, each in in_force(self.promises, key).items()
         }
-        return [
-            found.get(j, Promise("", name, key, 0.0, 0.0, 0.0))._replace(group=name)
-            for j, name in enumerate(self.groups.names)
-        ]
+        none = Promise("", "", key, 0.0, 0.0, self.usual_cost, is_cancelled=True)
+        return [found.get(j, none)._replace(group=name) for j, name in enumerate(self.groups.names)]
+
+    @property
+    def usual_cost(self) -> float:
+        """For a promise that names none."""
+        return float(self.problem.cost.max() or DEFAULT_COST)
 
     def promise(self, promises: Iterable[Promise]) -> None:
         for promise in promises:

@@ -14,7 +14,6 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from rankgym._core.checks import require
-from rankgym.live.period import ELSEWHERE
 from rankgym.live.promises import Promise, checked_promise
 
 FORMAT = 1
@@ -36,6 +35,9 @@ _PROMISES = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     *(sa.Column(name, sa.Text) for name in ("group_name", "since")),
     *(sa.Column(name, sa.Double) for name in ("target", "share", "cost")),
+    sa.Column("is_cancelled", sa.Boolean),
+    sa.Column("first_period", sa.Text),
+    sa.Column("first_share", sa.Double),
     sa.Column("revision", sa.BigInteger, index=True),
     sa.Column("place", sa.Integer),  # among those of its revision
 )
@@ -152,12 +154,8 @@ class Ledger:
 
     def write_counts(self, connection: sa.Connection, row: Mapping[str, Any]) -> None:
         insert = self._insert(_COUNTS)
-        # An old file may bring a writer's earlier totals.
-        is_later = (insert.excluded.requests >= _COUNTS.c.requests) | (
-            _COUNTS.c.writer == ELSEWHERE
-        )
         upsert = insert.on_conflict_do_update(
-            index_elements=["period", "writer"], set_=dict(insert.excluded), where=is_later
+            index_elements=["period", "writer"], set_=dict(insert.excluded)
         )
         connection.execute(upsert, row)
 
@@ -192,7 +190,7 @@ def _address(url: Any) -> sa.URL:
     kind = address.get_backend_name()
     if kind == "sqlite" and address.database not in (None, "", ":memory:"):
         return address.set(database=str(Path(str(address.database)).expanduser().resolve()))
-    if kind in ("postgresql", "postgres") and "@" not in (address.host or ""):
+    if kind in ("postgresql", "postgres") and str(url).count("@") <= 1:
         require("psycopg", "postgres")
         return address.set(drivername="postgresql+psycopg")
     raise ValueError(

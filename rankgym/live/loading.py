@@ -40,23 +40,23 @@ def load_controller(path: str | os.PathLike[str], ledger: str | None = None) -> 
         )
     check_can_go_live(stored.problem)
     try:
-        ranker = _ranker(cls, migrated(cls, stored))
+        ranker = _ranker(cls, migrated(cls, stored), os.path.realpath(path))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged: {cause}") from error
-    ranker.source = os.path.realpath(path)
     ranker.files[ranker.source] = checksum
     if ledger is not None:
         ranker.share(ledger)
     return ranker
 
 
-def _ranker(cls: Any, stored: Stored) -> LiveRanker:
+def _ranker(cls: Any, stored: Stored, source: str) -> LiveRanker:
     if untuned := [name for name in cls.defaults if name not in stored.params]:
         raise KeyError(untuned[0])
     ranker = LiveRanker(cls(stored))
+    ranker.source = source
     if extras := stored.extras:
-        restore_books(ranker.books, extras)
+        restore_books(ranker.books, extras, source)
         ranker.rng.bit_generator.state = extras["draws"]
         ranker.deterministic = bool(extras["deterministic"])
     return ranker

@@ -1,6 +1,7 @@
 """One period of a live ranker: what it has counted itself, what others have, and the total."""
 
 import uuid
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,7 +12,7 @@ import numpy as np
 from rankgym._core.checks import check_array
 from rankgym._core.jit import record
 from rankgym.envs.accounting import Accounts
-from rankgym.live.promises import Promise
+from rankgym.live.promises import Promise, columns_of
 from rankgym.problem import Problem
 from rankgym.situation import usual_share
 from rankgym.solvers.objective import target_so_far
@@ -19,7 +20,8 @@ from rankgym.solvers.objective import target_so_far
 # Counts are a row of numbers: the requests, all their exposure, and then each group's.
 REQUESTS, SUPPLY, GROUPS = 0, 1, slice(2, None)
 ELSEWHERE = "elsewhere"  # the writer of the counts that another system has made
-_MOST_RANKINGS = 50_000
+FROM_AN_OLD_FILE = "file:"  # begins the writer of counts whose file names none
+_REMEMBERED = 50_000
 
 
 @dataclass(eq=False)
@@ -40,13 +42,14 @@ class Period:
     is_written: bool = True  # whether a ledger has its `own` counts
     is_read: bool = False  # whether it has had the others' from a ledger
     prices: np.ndarray = field(default_factory=lambda: np.zeros(0))  # behind its last ranking
-    tickets: dict[int, str] = field(default_factory=dict)  # of its latest rankings, by their hashes
+    # Its latest rankings, for corrections that have no ticket: a hash, the time and the ticket.
+    rankings: deque[tuple[int, Any, str]] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
     shown: set[int] = field(default_factory=set)  # under clicks, the items that it has shown
-    joined: dict[str, tuple[float, float]] = field(default_factory=dict)  # see `newcomers`
     # `set_terms` gives these.
     problem: Problem = field(init=False)
     accounts: Accounts = field(init=False)
     follows_traffic: bool = field(init=False)
+    counted_from: np.ndarray = field(init=False)  # the share of the traffic at which each began
     models_accounts: Accounts = field(init=False)  # the same arrays, for the model's groups alone
 
     @property
@@ -63,7 +66,7 @@ class Period:
 
     def set_terms(self, problem: Problem, promises: Sequence[Promise]) -> None:
         """Take up the `promises` to all groups, of which the model's `problem` has the first."""
-        *_, targets, shares, cost = map(np.array, zip(*promises, strict=True))
+        targets, shares, cost = columns_of(promises)
         by_group = {"amounts": np.where(shares == 0, targets, 0.0)[None], "shares": shares}
         by_group |= {"cost": cost[None], "exposure": np.zeros((1, len(cost)))}
         by_group["present"] = np.array([[each.group not in self.gone for each in promises]])
@@ -73,6 +76,9 @@ class Period:
         self.problem, self.accounts = problem, record(Accounts(**by_group, **totals))
         self.models_accounts = record(Accounts(**models, **totals))
         self.follows_traffic = bool(shares.any()) or problem.shares is not None
+        self.counted_from = np.array(
+            [p.first_share * (p.first_period == self.key) for p in promises]
+        )
         self.own = widened(self.own, 2 + len(cost))
         self.prices = widened(self.prices, len(cost))
 
@@ -89,16 +95,22 @@ class Period:
         accounts.supply[0] = max(accounts.supply[0] + counts[SUPPLY], 0.0)
         accounts.exposure[0] = np.where(can_fall, exposure, np.maximum(exposure, 0.0))
 
+    def keep_above_zero(self, change: np.ndarray, can_fall: np.ndarray) -> None:
+        """Limit a `change` of counts, so that it takes back no more than there is."""
+        floors = np.where(can_fall, -np.inf, -self.accounts.exposure[0])
+        np.maximum(change, [0, -self.accounts.supply[0], *floors], out=change)
+
     def hand_over(self) -> None:
         """Count on as a new writer. What has been counted so far stays the old one's."""
         self.others[self.writer], self.own = self.own, 0 * self.own
         self.writer, self.pending, self.is_written = uuid.uuid4().hex, {}, True
 
-    def remember(self, ranking: int, ticket: str) -> None:
-        """Keep the `ticket` of a `ranking`'s hash, for a correction that comes without it."""
-        if len(self.tickets) >= 2 * _MOST_RANKINGS:
-            self.tickets = dict(list(self.tickets.items())[_MOST_RANKINGS:])
-        self.tickets[ranking] = ticket
+    def lacks(self, writer: str, counts: np.ndarray) -> bool:
+        """Whether a file's `counts` of this `writer` add anything to the others'."""
+        if writer in self.others:
+            return writer != ELSEWHERE and counts[REQUESTS] > self.others[writer][REQUESTS]
+        old = (each for name, each in self.others.items() if name.startswith(FROM_AN_OLD_FILE))
+        return not any(np.array_equal(each[: len(counts)], counts) for each in old)  # It is a copy.
 
     def clock(self, moment: datetime | None) -> tuple[float, int, int]:
         """The share of the period gone, the weekday and the hour, for a request at `moment`."""

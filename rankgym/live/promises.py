@@ -24,9 +24,20 @@ class Promise(NamedTuple):
     target: float  # an amount; or for a share, what that comes to in a usual period
     share: float  # of all exposure; 0 for an amount
     cost: float
+    is_cancelled: bool = False
+    # Where the group began to count in mid-period: that period, and the share of its traffic gone.
+    first_period: str = ALWAYS
+    first_share: float = 0.0
 
     def changed(self, since: str, **terms: Any) -> "Promise":
         return self._replace(id=uuid.uuid4().hex, since=since, **terms)
+
+
+def columns_of(promises: Sequence[Promise]) -> tuple[np.ndarray, ...]:
+    """Their targets, shares and costs. A cancelled one asks for nothing, and costs nothing."""
+    terms = np.array([(each.target, each.share, each.cost) for each in promises])
+    terms[[each.is_cancelled for each in promises]] = 0.0
+    return tuple(np.ascontiguousarray(terms.T))
 
 
 def promises_of(problem: Problem, since: str = ALWAYS) -> list[Promise]:
@@ -48,7 +59,7 @@ def with_terms(problem: Problem, promises: Sequence[Promise]) -> Problem:
 
     A target stays the kind that the model has learned. The accounts have the promises as they are.
     """
-    *_, targets, shares, cost = map(np.array, zip(*promises, strict=True))
+    targets, shares, cost = columns_of(promises)
     follows, own = problem.spec.shares != 0, problem.spec.shares
     shares = np.where(follows & (shares != 0), shares, own)
     grown = np.divide(shares, own, out=np.ones(len(own)), where=follows) * problem.targets
@@ -87,11 +98,17 @@ def amended(
     for promise, values in zip(promises, np.column_stack([amounts, shares, costs]), strict=True):
         pairs = zip(("target", "share", "cost"), values.tolist(), strict=True)
         if terms := {name: value for name, value in pairs if not np.isnan(value)}:
+            if terms.keys() != {"cost"}:
+                terms = {"share": 0.0, "is_cancelled": False} | terms
             changes.append(promise.changed(since, **terms))
     return changes
 
 
 def checked_promise(stored: Sequence[Any]) -> Promise:
     """From a file's or a ledger's row."""
-    name, group, since = map(str, stored[:3])
-    return Promise(name, group, since, *check_array("a promise", stored[3:], (3,)).tolist())
+    name, group, since, *terms, is_cancelled, first_period, first_share = stored
+    target, share, cost, first_share = check_array(
+        "a promise", [*terms, first_share], (4,)
+    ).tolist()
+    rest = bool(is_cancelled), str(first_period), first_share
+    return Promise(str(name), str(group), str(since), target, share, cost, *rest)

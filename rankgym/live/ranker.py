@@ -1,7 +1,6 @@
 """The live ranker: one request after another, with each period's exposure counted."""
 
 import copy
-import hashlib
 import os
 import uuid
 import weakref
@@ -19,16 +18,15 @@ from rankgym.controllers.files import write_over_no_counts
 from rankgym.live.books import Books, is_near_the_clock, numbered, refuse_time
 from rankgym.live.buffers import RequestBuffers, shape_for
 from rankgym.live.newcomers import newcomers_bonuses
-from rankgym.live.period import ELSEWHERE, GROUPS, SUPPLY, Period, widened
+from rankgym.live.period import ELSEWHERE, GROUPS, Period, widened
 from rankgym.live.promises import Promise, amended
 from rankgym.live.requests import Catalogue, Request
 from rankgym.live.saving import books_as_parts, serve_alone
 from rankgym.live.status import status_of
-from rankgym.live.tickets import fingerprint, new_ticket, page_of, period_on
+from rankgym.live.tickets import find_ranking, fingerprint, new_ticket, page_of, period_on
 from rankgym.live.times import read_moment
 from rankgym.problem import Problem
 from rankgym.tasks.constraints import per_constraint
-from rankgym.tasks.settings import DEFAULT_COST
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,6 +55,8 @@ class LiveRanker:
             raise ValueError(f"expected a controller or an agent, not {type(controller).__name__}")
         if controller.privileged:
             raise ValueError("informed is told a simulated law, so it cannot run live")
+        if deterministic not in (True, False):  # It may be a URL with a password.
+            raise ValueError("deterministic must be True or False; give a ledger as ledger=URL")
         check_can_go_live(controller.problem)
         if controller.problem.sample_rate < 1:
             controller = controller.at_full_traffic()
@@ -138,10 +138,10 @@ class LiveRanker:
             if period.problem.clicks:
                 self._expect_clicks(period, buffers, shown, 1)
             ticket = new_ticket(period)
-            period.remember(hash(fingerprint(request, shown)), ticket)
+            period.rankings.append((hash(fingerprint(request, shown)), moment, ticket))
             books.served(period, moment)
         if sharing and has_synced:
-            sharing.sync()
+            sharing.after_request()
         if full:
             rest = ranking[len(shown) :]
             shown = np.append(shown, rest[np.lexsort([rest, -request.relevance[rest]])])
@@ -172,18 +172,22 @@ class LiveRanker:
         mark = fingerprint(request, booked)
         with books.lock:
             ticket = ticket or getattr(ranking, "ticket", None)
-            periods = self._periods_for(ticket, time)
-            ticket = ticket or next(
-                filter(None, (p.tickets.get(hash(mark)) for p in periods)), None
-            )
-            period = self._periods_for(ticket, time)[0]
-            event = ticket or hashlib.sha256(mark + repr(time).encode()).hexdigest()
-            if event in period.events:
+            period, *_ = periods = self._periods_for(ticket, time)
+            if not (event := ticket):
+                calendar = books.problem.calendar
+                moment = read_moment(time, calendar) if calendar and time is not None else None
+                period, event, ticket = find_ranking(periods, mark, moment)
+            if not period.events.isdisjoint((event, ticket)):
                 return
             buffers = self._filled(period, request)
             change = -buffers.counts_of(period, booked)
             buffers.keep_only(real)
-            self._change(period, event, change + buffers.counts_of(period, real))
+            change += buffers.counts_of(period, real)
+            # Where the ranking was another worker's, its counts may not have been read yet.
+            if not self._sharing or period.writer in (ticket or ""):
+                period.keep_above_zero(change, books.can_fall)
+            period.events.add(ticket or event)
+            self._change(period, event, change)
             if period.problem.clicks:
                 buffers.fill(request)
                 self._expect_clicks(period, buffers, booked, -1)
@@ -257,10 +261,15 @@ class LiveRanker:
         books, name = self._synced(), self.books.groups.checked(group)
         if books.groups.find(name) in range(books.problem.n_constraints):
             raise ValueError(f"the model knows {name!r}; change its promise with set_targets")
-        cost = (books.problem.cost.max() or DEFAULT_COST) if cost is None else cost
-        terms = float(target or 0), float(share or 0), float(cost)
+        terms = float(target or 0), float(share or 0), books.usual_cost if cost is None else cost
         with books.lock:
-            promise = Promise(uuid.uuid4().hex, name, books.since(now), *terms)
+            promise, period = (
+                Promise(uuid.uuid4().hex, name, books.since(now), *terms),
+                books.current(),
+            )
+            if books.groups.find(name) < 0 and now:
+                done = period.share_done(books.now())
+                promise = promise._replace(first_period=period.key, first_share=done)
         self._promise([promise])
 
     def cancel_promise(self, group: Any, now: bool = True) -> None:
@@ -270,7 +279,7 @@ class LiveRanker:
             if (j := books.groups.find(group)) < 0:
                 raise ValueError(f"{group!r} has no promise; known: {listing(books.groups.names)}")
             since = books.since(now)
-            cancelled = books.terms(since)[j].changed(since, target=0.0, share=0.0)
+            cancelled = books.terms(since)[j].changed(since, is_cancelled=True)
         self._promise([cancelled])
 
     def set_counts(self, exposure: Any, requests: int | None = None, period: Any = None) -> None:
@@ -320,7 +329,7 @@ class LiveRanker:
         if self._sharing and not chosen.is_read:
             self._sharing.sync(strict=True, also=[chosen])
         with books.lock:
-            return status_of(books, books.period(chosen.key))
+            return status_of(books, chosen)
 
     def reset(self) -> None:
         """Begin a new period now; in a season, its first."""
@@ -364,6 +373,8 @@ class LiveRanker:
             raise ValueError("this ranker has been closed")
 
     def _current(self) -> Period:
+        if self._sharing:
+            self._sharing.wake()
         with self.books.lock:
             return self.books.current()
 
@@ -413,11 +424,6 @@ class LiveRanker:
         """Book a correction or a click. A ledger decides whether its `event` is new."""
         books = self.books
         books.keep(period).is_written = False
-        if not self._sharing:  # Where others count too, their part may not have been read yet.
-            had = np.array([0, period.accounts.supply[0], *period.accounts.exposure[0]])
-            change[SUPPLY:] = np.where(
-                [False, *books.can_fall], change[SUPPLY:], np.maximum(change, -had)[SUPPLY:]
-            )
         if event:
             period.events.add(event)
         if event and self._sharing:
@@ -438,11 +444,10 @@ class LiveRanker:
         return buffers
 
     def _bonuses(self, period: Period, moment: datetime | None, request: Request) -> Any:
-        names = self.books.groups.names
-        if len(names) == period.problem.n_constraints:
+        if len(self.books.groups.names) == period.problem.n_constraints:
             return None
         done = min(period.share_done(moment) / (1 - self.params.get("reserve", 0)), 1.0)
-        return newcomers_bonuses(period, names, done, request.relevance)
+        return newcomers_bonuses(period, done, request.relevance)
 
     def _expect_clicks(
         self, period: Period, buffers: RequestBuffers, slots: np.ndarray, sign: int

@@ -13,8 +13,8 @@ from rankgym._core.checks import check_array, check_count
 from rankgym._core.files import process_lock
 from rankgym.controllers.files import HOW_TO_SHARE
 from rankgym.live.books import Books, numbered
-from rankgym.live.period import as_counts, by_name
-from rankgym.live.promises import checked_promise, promises_of
+from rankgym.live.period import FROM_AN_OLD_FILE, as_counts, by_name
+from rankgym.live.promises import Promise, checked_promise, promises_of
 
 _SERVING: "WeakValueDictionary[tuple[int, str], FileLock]" = WeakValueDictionary()
 
@@ -40,10 +40,10 @@ def books_as_parts(books: Books) -> dict[str, Any]:
     }
 
 
-def restore_books(books: Books, parts: dict[str, Any]) -> None:
+def restore_books(books: Books, parts: dict[str, Any], source: str) -> None:
     """Undo `books_as_parts`. Counts stay their writers', so that a ledger takes each only once."""
     if "periods" not in parts:
-        parts = _from_one_period(books, parts)
+        parts = _from_one_period(books, parts, FROM_AN_OLD_FILE + _mark_of(source))
     books.promises = []
     books.promise(map(checked_promise, parts["promises"]))
     index, size = books.groups.index, len(books.groups.names)
@@ -65,7 +65,7 @@ def restore_books(books: Books, parts: dict[str, Any]) -> None:
         books.last, books.is_live = datetime.fromisoformat(parts["last"]), bool(parts["is_live"])
 
 
-def _from_one_period(books: Books, old: dict[str, Any]) -> dict[str, Any]:
+def _from_one_period(books: Books, old: dict[str, Any], writer: str) -> dict[str, Any]:
     """Formats 1 and 2 hold the running period, perhaps the one before, and the next one's goals."""
     problem, periods, promises, key = books.problem, {}, promises_of(books.problem), None
     names, shape = problem.names, problem.targets.shape
@@ -76,7 +76,6 @@ def _from_one_period(books: Books, old: dict[str, Any]) -> dict[str, Any]:
         exposure = check_array("exposure", stored["exposure"], shape)
         own = by_name(np.array([stored["step"], stored.get("supply", 0), *exposure]), names)
         present = check_array("present", stored.get("present", np.ones(shape)), shape)
-        writer = hashlib.sha256(repr(own).encode()).hexdigest()[:32]
         periods[key] = {"counts": {writer: own}, "events": [], "in_season": stored.get("period", 0)}
         periods[key] |= {"gone": np.array(names)[present == 0].tolist()}
         periods[key] |= {"prices": stored.get("prices", np.zeros(shape))}
@@ -99,14 +98,18 @@ def _changes(books: Books, since: str, *terms: Any) -> list[Any]:
     shape = books.problem.targets.shape
     rows = np.column_stack([check_array("a goal", each, shape) for each in terms]).tolist()
     pairs = zip(books.problem.names, rows, strict=True)
-    return [(f"file:{since}:{name}", name, since, *row) for name, row in pairs]
+    return [Promise(f"file:{since}:{name}", name, since, *row) for name, row in pairs]
+
+
+def _mark_of(source: str) -> str:
+    return hashlib.sha256(os.fsencode(source)).hexdigest()[:32]
 
 
 def serve_alone(source: str) -> FileLock:
     """A claim on serving from this `source`, which lasts while the result is kept."""
     if (lock := _SERVING.get((os.getpid(), source))) is not None:
         return lock
-    lock = process_lock(f"serving-{hashlib.sha256(os.fsencode(source)).hexdigest()[:32]}")
+    lock = process_lock(f"serving-{_mark_of(source)}")
     try:
         lock.acquire(timeout=0)
     except Timeout:

@@ -1,11 +1,14 @@
 """Keeping one worker's books in step with a ledger, apart from the requests that it serves."""
 
-import atexit
 import logging
 import os
 import threading
 import time
+from concurrent.futures import Future
+from contextlib import suppress
 from datetime import UTC, datetime
+from multiprocessing.util import Finalize
+from queue import Empty, SimpleQueue
 from typing import Any
 from weakref import WeakSet
 
@@ -14,17 +17,21 @@ import numpy as np
 from rankgym._core.checks import listing
 from rankgym.live.books import Books
 from rankgym.live.ledger import Ledger, LedgerError, News
-from rankgym.live.period import Period, as_counts, by_name, widened
+from rankgym.live.period import ELSEWHERE, Period, as_counts, by_name, widened
 from rankgym.live.promises import ALWAYS, Promise, promises_of
 
 _LOG = logging.getLogger("rankgym.live")
 _INTERVAL = 0.25  # seconds
+_WAIT, _WAIT_IN_A_REQUEST, _WAIT_IF_STRICT = 3, 0.5, 20  # seconds
 _FINEST_SHARE = 1 / 500  # of a period: in a fast replay, the most that may pass between two syncs
 _OPEN: "WeakSet[Sharing]" = WeakSet()
 
 
 class Sharing:
-    """Writes this worker's counts to the ledger at `url`, and reads the others' into `books`."""
+    """Writes this worker's counts to the ledger at `url`, and reads the others' into `books`.
+
+    Only its own thread talks to the database, so no caller waits on that without a limit.
+    """
 
     def __init__(self, books: Books, url: Any) -> None:
         problem = books.problem
@@ -41,54 +48,56 @@ class Sharing:
         self._unsent: list[Promise] = []
         self._given: dict[tuple[str, str], np.ndarray] = {}  # others' counts, by period and writer
         self._start_afresh()
-        self._join()
-        books.has_ledger = True
         _OPEN.add(self)
+        try:
+            self._join()
+        except BaseException:
+            self._unsent, self._given, self._is_abandoned = [], {}, True
+            raise
 
     def _start_afresh(self) -> None:
         self._lock, self._is_abandoned = threading.Lock(), False
+        self._waiting: SimpleQueue[Future[None]] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._is_down = False
         self._last_request = self._last_sync = -1.0, time.monotonic()  # the share gone, and when
 
     def _join(self) -> None:
         """Bring the ledger the promises that it lacks, and any counts from the model's file."""
-        books, brought = self.books, self.books.promises
-        for period in books.periods.values():
-            self._given |= {(period.key, writer): each for writer, each in period.others.items()}
+        books, promises = self.books, self.books.promises
+        brought = {period: period.others for period in books.periods.values()}
+        for period in brought:
+            period.others = {}
+        books.notice_the_clock()
         self.sync(strict=True, also=[books.current()])
-        known = {promise.group for promise in self._confirmed}
-        since = books.since(now=True) if known else ALWAYS
-        new = [
-            each._replace(since=max(each.since, since))
-            for each in brought
-            if each.group not in known
-        ]
-        self._unsent = new
+        with books.lock:
+            for period, by_writer in brought.items():
+                for writer, counts in by_writer.items():
+                    if period.lacks(writer, counts):
+                        self.give(period, writer, counts)
+            known = {promise.group for promise in self._confirmed}
+            since = books.since(now=True) if known else ALWAYS
+            new = [each for each in promises if each.group not in known]
+            _compare(promises_of(books.problem), books.terms(books.current().key))
+            self.promise([each._replace(since=max(each.since, since)) for each in new])
         self.sync(strict=True, also=[books.current()])
-        pairs = zip(promises_of(books.problem), books.terms(books.current().key), strict=False)
-        if other := [mine.group for mine, held in pairs if not _asks_the_same(mine, held)]:
-            _LOG.warning(
-                "the ledger's promises to %s hold, and not those that this model was fitted for; "
-                "set_targets changes them",
-                listing(other),
-            )
+        books.has_ledger = True
 
     def promise(self, promises: list[Promise]) -> None:
         """Send these `promises` with the next sync. They hold here at once."""
         with self.books.lock:
             self._unsent = self._unsent + promises
             self._take_up_promises()
-        self.wake()
 
     def give(self, period: Period, writer: str, counts: np.ndarray) -> None:
-        """Send `counts` that another `writer` made with the next sync."""
-        self._given[period.key, writer] = counts
-        self.wake()
+        """Count what another `writer` has, and send it with the next sync."""
+        self._given[period.key, writer] = self.books.keep(period).others[writer] = counts
+        self.books.add_up(period)
 
     def before_request(self, moment: datetime | None) -> bool:
         """Whether it synced, as it does if a replay's period passes too quickly for the thread."""
-        self.wake()
+        if self._thread is None:  # The books are as old as the fork.
+            self.sync(wait=_WAIT_IN_A_REQUEST)
         now, books = time.monotonic(), self.books
         with books.lock:
             period = books.for_request(moment)
@@ -100,26 +109,72 @@ class Sharing:
         if self._is_down or by_the_clock or not (is_fast and is_far):
             return False
         self._last_sync = gone, now
-        self.sync(also=[period])
+        self.sync(also=[period], wait=_WAIT_IN_A_REQUEST)
         return True
+
+    def after_request(self) -> None:
+        """Let the others see a request for which `before_request` synced."""
+        self.sync(wait=_WAIT_IN_A_REQUEST)
+
+    def sync(self, strict: bool = False, also: Any = (), wait: float = _WAIT) -> None:
+        """Wait for a transaction, which reads the periods in `also` too. If `strict`, raise."""
+        with self.books.lock:
+            for period in also:
+                self.books.keep(period)
+        self._waiting.put(done := Future[None]())
+        self.wake()
+        try:
+            done.result(_WAIT_IF_STRICT if strict else wait)
+        except TimeoutError:
+            self._note(error := LedgerError(f"the ledger {self.ledger.name} does not answer"))
+            if strict:
+                raise error from None
+        except LedgerError:
+            if strict:
+                raise
 
     def wake(self) -> None:
         """Make sure that this process has a thread that syncs."""
-        if self._thread is None:
-            with self.books.lock:
-                if self._thread is None:
-                    self._thread = threading.Thread(target=self._run, name="rankgym", daemon=True)
-                    self._thread.start()
+        with self.books.lock:
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name="rankgym", daemon=True)
+                self._thread.start()
+                # Unlike atexit, this also runs in a pool's worker.
+                Finalize(None, _close_all, exitpriority=0)
 
     def _run(self) -> None:
-        while not self._is_abandoned or self._has_unsent():
-            try:
-                self.sync()
-            except Exception:  # Whatever it was, this worker's counts must still be written.
-                _LOG.exception("a sync with the ledger %s failed", self.ledger.name)
-            time.sleep(_INTERVAL)
-        with self._lock:
-            self.ledger.disconnect()
+        while True:
+            waiting = []
+            with suppress(Empty):
+                waiting.append(self._waiting.get(timeout=_INTERVAL))
+                while True:
+                    waiting.append(self._waiting.get_nowait())
+            with self._lock:
+                if error := self._try_exchange():
+                    error = self._try_exchange()  # An idle connection may have been cut.
+                if self._is_abandoned:
+                    self.ledger.disconnect()
+            self._note(error)
+            for done in waiting:
+                done.set_exception(error) if error else done.set_result(None)
+            with self.books.lock:
+                if self._is_abandoned and self._waiting.empty() and not self._has_unsent():
+                    self._thread = None
+                    return
+
+    def _try_exchange(self) -> Exception | None:
+        try:
+            self._exchange()
+        except Exception as error:  # Whatever it was, this worker's counts must still be written.
+            return error
+        return None
+
+    def _note(self, error: Exception | None) -> None:
+        if error and not self._is_down and self.books.has_ledger:
+            _LOG.warning("%s. Ranking goes on, and the counts are sent later", error)
+        elif self._is_down and not error:
+            _LOG.warning("the ledger %s is back", self.ledger.name)
+        self._is_down = error is not None
 
     def abandon(self) -> None:
         """Let the thread write what is left, and end. This takes no lock, as a finaliser needs."""
@@ -127,43 +182,19 @@ class Sharing:
 
     def close(self) -> None:
         """Write what is left. If that fails, the thread keeps trying."""
-        if self._has_unsent():
-            self.sync(strict=True)
         self.abandon()
-        with self._lock:
-            self.ledger.disconnect()
+        # A signal's handler may have interrupted a request, for which the thread then waits.
+        if not self.books.lock._is_owned():  # type: ignore[attr-defined]
+            self.sync(strict=self._has_unsent())
 
     def _has_unsent(self) -> bool:
         with self.books.lock:
             is_written = all(period.is_written for period in self.books.periods.values())
             return bool(self._unsent or self._given or not is_written)
 
-    def sync(self, strict: bool = False, also: Any = ()) -> None:
-        """One transaction, which reads the periods in `also` too. Only a `strict` one raises."""
-        with self._lock:
-            try:
-                try:
-                    self._exchange(also)
-                except LedgerError:
-                    if self._is_down or not strict:
-                        raise
-                    self._exchange(also)  # An idle connection may have been cut.
-            except LedgerError as error:
-                was_down, self._is_down = self._is_down, True
-                if strict:
-                    raise
-                if not was_down:
-                    _LOG.warning("%s. Ranking goes on, and the counts are sent later", error)
-            else:
-                if self._is_down:
-                    _LOG.warning("the ledger %s is back", self.ledger.name)
-                self._is_down = False
-
-    def _exchange(self, also: Any) -> None:
+    def _exchange(self) -> None:
         books, ledger = self.books, self.ledger
         with books.lock:
-            for period in also:
-                books.keep(period)
             names, promises, given = list(books.groups.names), self._unsent, dict(self._given)
             unwritten = [each for each in books.periods.values() if not each.is_written]
             drafts = [(each, each.own.copy(), dict(each.pending)) for each in unwritten]
@@ -216,7 +247,8 @@ class Sharing:
             if row.writer != period.writer:
                 size = len(books.groups.names)
                 period.others[row.writer] = as_counts(row._mapping, books.groups.index, size)
-                books.follow(period, row.requests, row.replayed_to)
+                if row.writer != ELSEWHERE or not period.bounds:  # Those have no time.
+                    books.follow(period, row.requests, row.replayed_to)
                 changed.append(period)
         for period in set(changed):
             books.add_up(period)
@@ -233,13 +265,26 @@ class Sharing:
             period.hand_over()
 
 
-def _asks_the_same(mine: Promise, held: Promise) -> bool:
-    return mine.share == held.share if mine.share else (mine.target, 0) == (held.target, held.share)
+def _compare(fitted_for: list[Promise], held: list[Promise]) -> None:
+    """A model can pace another target than its own, but not another kind of target."""
+    pairs = [
+        (mine, its) for mine, its in zip(fitted_for, held, strict=False) if not its.is_cancelled
+    ]
+    if unlike := [mine.group for mine, its in pairs if bool(mine.share) != bool(its.share)]:
+        raise ValueError(
+            f"the ledger and this model differ on whether {listing(unlike)} is promised an amount "
+            "or a share; fit the model for the ledger's kind, or cancel that promise first"
+        )
+    if other := [a.group for a, b in pairs if (a.share or a.target) != (b.share or b.target)]:
+        _LOG.warning(
+            "the ledger's promises to %s hold, and not those that this model was fitted for; "
+            "set_targets changes them",
+            listing(other),
+        )
 
 
-@atexit.register
 def _close_all() -> None:
-    for sharing in list(_OPEN):
+    for sharing in filter(Sharing._has_unsent, list(_OPEN)):
         try:
             sharing.close()
         except LedgerError as error:
@@ -247,10 +292,12 @@ def _close_all() -> None:
 
 
 _FORKING: list[Sharing] = []
+_ONE_FORK = threading.Lock()
 
 
 def _before_fork() -> None:
     """No connection may cross a fork, and no other thread may be in the middle of the books."""
+    _ONE_FORK.acquire()
     _FORKING[:] = _OPEN
     for sharing in _FORKING:
         sharing._lock.acquire()
@@ -263,11 +310,13 @@ def _after_fork_in_parent() -> None:
         sharing = _FORKING.pop()
         sharing.books.lock.release()
         sharing._lock.release()
+    _ONE_FORK.release()
 
 
 def _after_fork_in_child() -> None:
     while _FORKING:
         _FORKING.pop()._leave_to_parent()
+    _ONE_FORK.release()
 
 
 if hasattr(os, "register_at_fork"):

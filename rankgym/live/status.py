@@ -1,6 +1,6 @@
 """A live period as a table, with a forecast for each promise."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,13 +23,14 @@ def status_of(books: Books, period: Period) -> "pd.DataFrame":
     done = 1.0 if period.key < books.current().key else done
     usual_supply = problem.usual_supply * problem.horizon
 
-    def by_the_end(so_far: np.ndarray, planned: np.ndarray | float) -> np.ndarray:
-        pace = (so_far + _BENEFIT_OF_THE_DOUBT * planned) / (done + _BENEFIT_OF_THE_DOUBT)
+    def by_the_end(so_far: np.ndarray, planned: Any, start: Any = 0.0) -> np.ndarray:
+        assumed = _BENEFIT_OF_THE_DOUBT * planned / np.maximum(1 - start, _BENEFIT_OF_THE_DOUBT)
+        pace = (so_far + assumed) / (np.maximum(done - start, 0) + _BENEFIT_OF_THE_DOUBT)
         return so_far + (1 - done) * pace
 
     planned = accounts.amounts[0] + accounts.shares * usual_supply
     final = accounts.amounts[0] + accounts.shares * by_the_end(accounts.supply[0], usual_supply)
-    forecast = by_the_end(exposure, planned)
+    forecast = by_the_end(exposure, planned, period.counted_from)
     # Exposure that is being paid for stops at the target.
     forecast = np.where(
         period.prices > 0, np.minimum(forecast, np.maximum(final, exposure)), forecast
@@ -39,6 +40,7 @@ def status_of(books: Books, period: Period) -> "pd.DataFrame":
         period.bounds and calendar and pd.Timestamp(period.bounds[0]).tz_convert(calendar.timezone)
     )
     columns = {"exposure": exposure, "target": period.targets, "price": period.prices}
-    columns |= {"forecast": forecast, "at_risk": forecast < final - slack - 1e-6 * np.abs(final)}
+    at_risk = (forecast < final - slack - 1e-6 * np.abs(final)) & (accounts.cost[0] > 0)
+    columns |= {"forecast": forecast, "at_risk": at_risk}
     table = pd.DataFrame(columns, pd.Index(books.groups.names, name="group"), copy=True)
     return table.assign(period=start or int(period.key))

@@ -1,6 +1,8 @@
 """Tickets, by which a correction or a click finds its ranking's period, and counts only once."""
 
+import hashlib
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -43,6 +45,24 @@ def period_on(ticket: Any, calendar: Calendar | None) -> str:
 
 
 def fingerprint(request: Request, slots: np.ndarray) -> bytes:
-    """The same for a request and its ranking whenever they are given again, so a ticket's key."""
+    """The same for a request and its ranking whenever they are given again."""
     items = slots if request.items is None else request.items[slots]
     return request.relevance.tobytes() + items.tobytes()
+
+
+def find_ranking(
+    periods: list[Period], mark: bytes, moment: datetime | None
+) -> tuple[Period, str, str | None]:
+    """For a correction with no ticket: its period, its id, and its ranking's ticket if known.
+
+    Of several rankings with this fingerprint `mark`, it is that of its `moment`, or else the first
+    that has not been corrected. The id is the same on every worker.
+    """
+    period, turn, ticket, sought = periods[0], 0, None, hash(mark)
+    for each in periods:
+        if alike := [(at, own) for key, at, own in each.rankings if key == sought]:
+            tickets = [own for at, own in alike if at == moment] or [own for _, own in alike]
+            turn = next((k for k, own in enumerate(tickets) if own not in each.events), 0)
+            period, ticket = each, tickets[turn]
+            break
+    return period, hashlib.sha256(mark + f"{moment} {turn}".encode()).hexdigest(), ticket

@@ -102,7 +102,7 @@ def _close_in(dual: _Dual, cost: np.ndarray, price_unit: np.ndarray) -> deque[_A
 
     def exposure_at(prices: np.ndarray) -> np.ndarray:
         answer = dual.ask(prices)
-        changes.append(np.count_nonzero(answer.pages != answers[-1].pages) if answers else 0)
+        changes.append(int((answer.pages != answers[-1].pages).sum()) if answers else 0)
         answers.append(answer)
         return answer.exposure
 

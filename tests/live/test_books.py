@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pandas as pd
 import pytest
+from helpers import small_env
 from logs import log_env, random_log
 
 import rankgym
@@ -48,9 +49,10 @@ def test_a_request_that_is_late_over_midnight_goes_to_its_own_day(ranker):
         serve(ranker, ["2025-06-01T12:00"])
 
 
-def test_a_wrong_time_does_not_take_a_service_off_the_clock(ranker):
-    serve(ranker, [None] * 12 + [datetime.now(UTC) + timedelta(days=9)])
-    assert ranker.status()["period"].iloc[0] <= datetime.now(UTC)
+def test_a_service_books_nothing_on_a_day_to_come(ranker):
+    serve(ranker, [None] * 12)
+    with pytest.raises(ValueError, match="in the future"):
+        serve(ranker, [datetime.now(UTC) + timedelta(days=9)])
 
 
 def test_yesterday_is_yesterday_before_todays_first_request(ranker, monkeypatch):
@@ -149,3 +151,49 @@ def test_a_second_process_may_not_serve_by_the_clock_from_the_same_file(ranker, 
         first.rank(SCORES)
         assert "ledger=" in subprocess.run(command, capture_output=True, text=True).stderr
     assert subprocess.run(command).returncode == 0
+
+
+def test_a_reset_keeps_the_period_that_it_ended(ranker):
+    serve(ranker, MORNING)
+    ranker.reset()
+    assert (ranker.step, ranker.status(previous=True)["exposure"]["s0"]) == (0, 12)
+
+
+@pytest.mark.parametrize("is_timed", [True, False])
+def test_equal_rankings_are_each_corrected_once(ranker, is_timed):
+    serve(ranker, MORNING[:4])
+    for time in MORNING[:3]:
+        ranker.correct(SCORES, ["a", "b", "c"], groups=SELLERS, time=time if is_timed else None)
+    assert list(ranker.exposure) == [1, 0.5]
+
+
+@pytest.mark.parametrize("name", ["myopic", "lookahead", "fixed-price", "pretrained"])
+def test_a_cancelled_cap_or_floor_changes_no_ranking(name):
+    keywords = {"weights": [[-1, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 1]], "targets": [-6, 14]}
+    ranker = rankgym.LiveRanker(
+        controllers.make(name, small_env(groups=None, boost=None, **keywords))
+    )
+    ranker.cancel_promise("0")
+    ranker.cancel_promise("1")
+    assert {tuple(ranker.rank([6, 5, 4, 3, 2, 1.0])) for _ in range(20)} == {tuple(range(6))}
+    assert not ranker.status()["at_risk"].any()
+
+
+def test_a_promise_from_the_afternoon_on_is_paced_and_forecast_from_there():
+    ranker = rankgym.LiveRanker(controllers.make("myopic", log_env(random_log(requests=(99, 100)))))
+    serve(ranker, ["2025-06-02T15:00"])
+    ranker.add_promise("s2", target=40)
+    times = pd.date_range("2025-06-02T15:01", "2025-06-02T23:59", periods=150)
+    serve(ranker, times[:75])
+    halfway = ranker.status().loc["s2"]
+    serve(ranker, times[75:])
+    assert (15 < halfway["exposure"] < 28, halfway["at_risk"]) == (True, False)
+    assert 40 <= ranker.exposure[2] < 42
+
+
+def test_a_url_in_the_place_of_deterministic_is_refused_and_not_shown():
+    with pytest.raises(ValueError, match="ledger=URL") as caught:
+        rankgym.LiveRanker(
+            controllers.make("unconstrained", log_env()), "postgresql://u:sesame@h/d"
+        )
+    assert "sesame" not in str(caught.value)

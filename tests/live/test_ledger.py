@@ -5,8 +5,10 @@ import pickle
 import shutil
 import signal
 import sqlite3
+import threading
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from logs import day_of, log_env, random_log, replay
 
 import rankgym
 from rankgym import controllers
+from rankgym.live import sharing
 from rankgym.live.ledger import Ledger, LedgerError
 
 SCORES = {"a": 0.9, "b": 0.8, "c": 0.5, "d": 0.1}
@@ -68,7 +71,8 @@ def in_processes(count, work):
 def test_counts_outlive_a_worker_and_its_model(worker):
     with worker() as first:
         first.rank(SCORES, SELLERS, time=NOON)
-    controllers.make("unconstrained", log_env(targets={"s1": 3, "s3": 2})).save("refitted.npz")
+    refitted = log_env(share={"s1": 0.3}, targets={"s3": 2})
+    controllers.make("unconstrained", refitted).save("refitted.npz")
     second = worker("refitted.npz")
     second.rank(SCORES, SELLERS, time=NOON)
     assert exposure(second) == pytest.approx({"s1": 1, "s3": 1 / 3, "s0": 2})
@@ -195,7 +199,7 @@ def test_the_counts_of_a_file_of_format_2_move_into_a_ledger_once(worker):
     alone = rankgym.load_controller("daily.npz").status()
     assert alone["exposure"].sum() > 0
     worker("daily.npz")
-    shared = worker("daily.npz").status(period=alone["period"].iloc[0])
+    shared = worker(shutil.copy("daily.npz", "copy.npz")).status(period=alone["period"].iloc[0])
     assert np.array_equal(shared[["exposure", "target"]], alone[["exposure", "target"]])
 
 
@@ -265,6 +269,80 @@ def test_history_outlasts_what_a_worker_keeps_in_memory(worker):
         assert [exposure(ranker, day)["s0"] for day in days] == [0] + [1] * 59
 
 
+@pytest.mark.parametrize("days", [20, -3])
+def test_one_wrong_time_moves_no_promise_to_another_day(worker, days):
+    with worker() as ranker:
+        for moment in (None, pd.Timestamp.now("UTC") + pd.Timedelta(days=days)):
+            ranker.rank(SCORES, SELLERS, time=moment)
+    worker().cancel_promise("s0")
+    today = pd.Timestamp.now("UTC")
+    targets = [
+        worker().status(period=today + pd.Timedelta(days=d))["target"]["s0"] for d in (-2, 0)
+    ]
+    assert targets == [6, 0]
+
+
+def test_a_correction_with_a_time_and_no_ticket_counts_once_whoever_gets_it(worker):
+    first, second = worker(), worker()
+    ids = [first.rank(SCORES, SELLERS, time=at).tolist() for at in (NOON, NOON + ":01")][-1]
+    for ranker in (first, second):
+        ranker.correct(SCORES, ids, groups=SELLERS, time=NOON)
+        ranker.close()
+    assert exposure(worker())["s0"] == 1
+
+
+def test_a_restart_does_not_undo_newer_counts_from_elsewhere(worker):
+    ranker = rankgym.load_controller("model.npz")
+    ranker.set_counts({"s0": 10}, 5, NOON)
+    ranker.save("given.npz")
+    worker("given.npz").set_counts({"s0": 40}, 4, NOON)
+    assert exposure(worker("given.npz"))["s0"] == 40
+
+
+def test_another_kind_of_promise_needs_the_old_one_cancelled(worker):
+    first = worker()
+    controllers.make("unconstrained", log_env(targets={"s0": 6, "s1": 9})).save("amounts.npz")
+    with pytest.raises(ValueError, match="s1 is promised an amount or a share"):
+        worker("amounts.npz")
+    first.cancel_promise("s1")
+    worker("amounts.npz").set_targets({"s1": 50}, now=True)
+    assert first.status()["target"]["s1"] == 50
+
+
+@forks
+def test_a_process_that_ends_without_closing_loses_nothing(worker):
+    assert in_processes(1, lambda _: worker().rank(SCORES, SELLERS, time=NOON)) == [0]
+    assert exposure(worker())["s0"] == 1
+
+
+@forks
+def test_threads_may_fork_at_once(worker):
+    ranker = worker()
+
+    def fork(_):
+        ranker.status()
+        os.waitpid(os.fork() or os._exit(0), 0)
+
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(fork, range(20)))
+    assert len(ranker.rank(SCORES, SELLERS)) == 3
+
+
+def test_nothing_waits_for_ever_on_a_database_that_does_not_answer(worker, monkeypatch):
+    ranker, thawed, whole = worker(), threading.Event(), Ledger.transaction
+    monkeypatch.setattr(sharing, "_WAIT_IF_STRICT", 0.1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Ledger, "transaction", lambda ledger: thawed.wait() and whole(ledger))
+        for moment in pd.date_range(NOON, periods=10, freq="h"):
+            ranker.rank(SCORES, SELLERS, time=moment)
+        with pytest.raises(LedgerError, match="does not answer"):
+            ranker.close()
+    monkeypatch.setattr(sharing, "_WAIT_IF_STRICT", 60)
+    thawed.set()
+    ranker.close()
+    assert exposure(worker())["s0"] == 10
+
+
 def test_a_ledger_keeps_to_one_kind_of_period(worker):
     worker()
     controllers.make("unconstrained", log_env(period="hour")).save("hourly.npz")
@@ -272,7 +350,10 @@ def test_a_ledger_keeps_to_one_kind_of_period(worker):
         worker("hourly.npz")
 
 
-@pytest.mark.parametrize("form", ["postgresql://u:{}@{}/x", "postgresql://u:a@{}@{}/x", "u:{}@{}"])
+@pytest.mark.parametrize(
+    "form",
+    ["postgresql://u:{}@{}/x", "postgresql://u:a@{}@{}/x", "postgresql://u:a@b/{}@{}/x", "u:{}@{}"],
+)
 def test_an_error_never_shows_the_password(form, refusing_url):
     pytest.importorskip("psycopg")
     url = form.format("open-" + "sesame", refusing_url.split("/")[2])
