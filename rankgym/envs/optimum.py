@@ -16,10 +16,12 @@ from rankgym.solvers.plan import Plan
 from rankgym.solvers.planning import best_plan, best_season
 from rankgym.tasks.task import Task
 
-_EXACT_WITHIN, _ROUNDING, _MOST_KEPT = 1e-6, 1e-14, 5_000
-_MOST_KEPT_WITH_SCORES = 500  # Under fatigue each plan holds scores of its own.
+_EXACT_WITHIN, _ROUNDING = 1e-6, 1e-14
+_MOST_KEPT, _MOST_BYTES_KEPT = 5_000, 500_000_000
 # By task, then by split and set of requests: every policy's regret needs the same optimum.
 _SOLVED: WeakKeyDictionary[Task, dict[tuple[str, bytes], list[Plan]]] = WeakKeyDictionary()
+# By task, then by `episode_key`: the optima that other processes have found.
+GIVEN: "WeakKeyDictionary[Task, Optima]" = WeakKeyDictionary()
 
 
 class Played(NamedTuple):
@@ -33,6 +35,15 @@ class Played(NamedTuple):
     came: np.ndarray | None = None  # (T,), under churn: 1 or 0, or for the oracle the chance
 
 
+Optima = dict[tuple[str, bytes], Played]
+
+
+def episode_key(split: str, episode: Episode) -> tuple[str, bytes]:
+    """It names the requests and their order."""
+    marks = np.concatenate([episode.rows, episode.ends], dtype=np.int64)
+    return split, hashlib.sha256(marks.data).digest()
+
+
 def plans_for(
     task: Task, split: str, episode: Episode, goals: Goals | None = None
 ) -> list[tuple[Plan, np.ndarray]]:
@@ -44,13 +55,12 @@ def plans_for(
     """
     periods, keeps_order = episode.periods(), task.problem.reacts
     ordered = periods if keeps_order else [np.sort(rows) for rows in periods]
-    marks = np.concatenate([*ordered, episode.ends], dtype=np.int64)
-    solved, key = _SOLVED.setdefault(task, {}), (split, hashlib.sha256(marks.data).digest())
-    spec = task.problem.spec
+    key = episode_key(split, episode._replace(rows=np.concatenate(ordered)))
+    solved, spec = _SOLVED.setdefault(task, {}), task.problem.spec
     amounts, cost = goals or (spec.amounts, spec.cost)
     if goals and ((amounts != spec.amounts).any() or (cost != spec.cost).any()):
         solved = {}  # One episode's own goals will not come again.
-    elif len(solved) > (_MOST_KEPT_WITH_SCORES if task.problem.fatigue else _MOST_KEPT):
+    elif key not in solved and _is_full(solved, task):
         solved.clear()  # Training draws new episodes without end.
     if key not in solved:
         truth, more = task.lists(split, truth=True), amounts - spec.amounts
@@ -65,6 +75,16 @@ def plans_for(
         return [(solved[key][0], np.arange(len(episode.rows)))]
     places = [rows.argsort(kind="stable").argsort() for rows in periods]
     return list(zip(solved[key], places, strict=True))
+
+
+def _is_full(solved: dict[Any, list[Plan]], task: Task) -> bool:
+    """Judged by the latest plans. In a season or under fatigue, each holds scores of its own."""
+    plans = next(reversed(solved.values()), [])
+    arrays = [each for plan in plans for each in vars(plan).values() if type(each) is np.ndarray]
+    if task.problem.season or task.problem.fatigue:
+        arrays += [plan.lists.scores for plan in plans]
+    size = sum(array.nbytes for array in arrays)
+    return len(solved) > _MOST_KEPT or len(solved) * size > _MOST_BYTES_KEPT
 
 
 def _reactive_plan(
@@ -87,6 +107,9 @@ def _reactive_plan(
 
 def optimum(task: Task, split: str, episode: Episode, trace: bool = False) -> Played:
     """The oracle's expected result. Under clicks or churn, the hinge is on expected totals."""
+    given = GIVEN.get(task, {}).get(episode_key(split, episode)) if GIVEN else None
+    if given and not (trace and given.exposure is None):
+        return given if trace else given._replace(exposure=None, prices=None)
     parts, gap = [], 0.0
     for (plan, places), rows in zip(
         plans_for(task, split, episode), episode.periods(), strict=True

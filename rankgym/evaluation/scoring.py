@@ -20,7 +20,7 @@ from rankgym.evaluation.playing import has_wrappers, roll_out, roll_out_wrapped,
 from rankgym.evaluation.tables import episode_table, trace_table, with_empty_periods
 from rankgym.tasks.task import Task
 
-_DEV_SEED = 2**31
+_DEV_EPISODES, _DEV_SEED = 32, 2**31
 REPLICATED = ["objective", "utility", "ndcg", "violation", "regret"]
 _MOST_IF_LONG = 5
 # Past this a miss is no rare event, and a replicate's repeated requests slow its oracle greatly.
@@ -87,10 +87,15 @@ def seeded_episodes(env: RankingConstraintEnv, count: int, seed: int) -> list[Ep
     return draw_episodes(task, split, resample, count, seed)
 
 
-def dev_scores(policy: Any, env: Any, count: int = 32) -> dict[str, float]:
-    """Means on dev episodes that are the same for every policy, and not those of its tuning."""
+def scored_dev_episodes(task: Task, count: int = _DEV_EPISODES) -> list[Episode]:
+    """They are the same for every policy, and not those of its tuning."""
+    return dev_episodes(task, count // 16 if task.is_long else count, seed=_DEV_SEED)
+
+
+def dev_scores(policy: Any, env: Any, count: int = _DEV_EPISODES) -> dict[str, float]:
+    """Means on the `scored_dev_episodes`."""
     dev = single_env(env).variant(split="dev")
-    episodes = dev_episodes(dev.task, count // 16 if dev.task.is_long else count, seed=_DEV_SEED)
+    episodes = scored_dev_episodes(dev.task, count)
     table = episode_table(dev.task, "dev", episodes, roll_out(policy, dev, episodes, 0))
     table = with_empty_periods(dev.task, "dev", episodes, table)
     return table[["objective", "regret", "targets_met"]].mean().to_dict()
@@ -101,17 +106,23 @@ def replicate_table(
 ) -> pd.DataFrame:
     """The columns that an interval needs, with a row for each of the `episodes`."""
     task, split = env.task, env.options.split
-    replicated = episodes[:_MOST_IF_LONG] if task.is_long else episodes
     table = pd.DataFrame(columns=REPLICATED, dtype=float)
-    needless = task.temporal and task.problem.n_constraints > _MOST_CONSTRAINTS_FOR_PERIODS
-    if len(episodes) > 1 and not needless:
-        replicates = [replicate_of(task, split, episode) for episode in replicated]
+    if replicates := replicates_of(task, split, episodes):
         played = roll_out(policy, env, replicates, seed)
         table = episode_table(task, split, replicates, played)[REPLICATED]
     size = len(task.requests[split])
     share = 0.0 if task.temporal else min(1.0, len(episodes[0].rows) / size)
     table = table.add_prefix("twin_").reindex(range(len(episodes)))
     return table.assign(split_share=share, split_size=size)
+
+
+def replicates_of(task: Task, split: str, episodes: Sequence[Episode]) -> list[Episode]:
+    """Those of the first `episodes`, as many as an interval needs."""
+    needless = task.temporal and task.problem.n_constraints > _MOST_CONSTRAINTS_FOR_PERIODS
+    if len(episodes) == 1 or needless:
+        return []
+    replicated = episodes[:_MOST_IF_LONG] if task.is_long else episodes
+    return [replicate_of(task, split, episode) for episode in replicated]
 
 
 def replicate_of(task: Task, split: str, episode: Episode) -> Episode:

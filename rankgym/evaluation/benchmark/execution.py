@@ -5,14 +5,18 @@ import tempfile
 import threading
 import time
 import traceback
+import zlib
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rankgym.controllers.base import Controller
-from rankgym.envs.episodes import distinct_episodes
+from rankgym.envs.episodes import Episode, distinct_episodes
+from rankgym.envs.optimum import GIVEN, Optima, episode_key, optimum
 from rankgym.envs.options import EnvOptions
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.evaluation.benchmark.code import loaded_modules, rankgym_hash
@@ -20,7 +24,13 @@ from rankgym.evaluation.benchmark.counting import counted_env
 from rankgym.evaluation.benchmark.experiment import Run
 from rankgym.evaluation.playing import roll_out, seconds_per_decision
 from rankgym.evaluation.policies import Made, describe, gets_dev_env, make_policy, without_dev
-from rankgym.evaluation.scoring import dev_scores, replicate_table, seeded_episodes
+from rankgym.evaluation.scoring import (
+    dev_scores,
+    replicate_table,
+    replicates_of,
+    scored_dev_episodes,
+    seeded_episodes,
+)
 from rankgym.evaluation.tables import (
     affordable_traces,
     episode_table,
@@ -45,17 +55,45 @@ class Outcome:
     error: str = ""  # a traceback
 
 
-def execute(run: Run, task: Task, pickled_policy: bytes) -> Outcome:
+def execute(run: Run, task: Task, pickled_policy: bytes, optima: Optima) -> Outcome:
     with _ONE_AT_A_TIME:
         try:
-            if run.rankgym_hash != rankgym_hash():
-                raise RuntimeError("rankgym's code on this worker differs from the benchmark's")
-            task = _LAST_TASK.get(run.data_hash, task)
-            _LAST_TASK.clear()
-            _LAST_TASK[run.data_hash] = task
+            task = _taken_up(run, task)
+            GIVEN[task] = optima
             return _execute(run, task, pickle.loads(pickled_policy))
         except (Exception, SystemExit):
             return Outcome(run, error=traceback.format_exc())
+
+
+def solve_part(run: Run, task: Task, part: int, parts: int, traced: bool) -> Optima:
+    """One part of the optima that the `run` is scored against. If `traced`, as `oracle` needs."""
+    optima = {}
+    with _ONE_AT_A_TIME, suppress(Exception):  # The run meets the same error, and reports it.
+        task = _taken_up(run, task)
+        episodes, traces = _test_episodes(run, task), traced * affordable_traces(task)
+        needed = [("test", each, index < traces) for index, each in enumerate(episodes)]
+        needed += [("test", each, False) for each in replicates_of(task, "test", episodes)]
+        needed += [("dev", each, False) for each in scored_dev_episodes(task)]
+        for split, episode, trace in needed:
+            # Reorderings share a plan, so they fall in one part.
+            rows = episode.rows if task.problem.reacts else np.sort(episode.rows)
+            if zlib.crc32(rows.tobytes()) % parts == part:
+                optima.setdefault(episode_key(split, episode), optimum(task, split, episode, trace))
+    return optima
+
+
+def _taken_up(run: Run, task: Task) -> Task:
+    if run.rankgym_hash != rankgym_hash():
+        raise RuntimeError("rankgym's code on this worker differs from the benchmark's")
+    task = _LAST_TASK.get(run.data_hash, task)
+    _LAST_TASK.clear()
+    return _LAST_TASK.setdefault(run.data_hash, task)
+
+
+def _test_episodes(run: Run, task: Task) -> list[Episode]:
+    env = RankingConstraintEnv(task=task, split="test", resample=False)
+    count = distinct_episodes(task, "test", False, run.episodes)
+    return seeded_episodes(env, count, run.episode_seed)
 
 
 def _execute(run: Run, task: Task, found: Any) -> Outcome:
@@ -74,9 +112,7 @@ def _execute(run: Run, task: Task, found: Any) -> Outcome:
     policy, seconds_to_make = made.policy, time.perf_counter() - started
     curve = _learning_curve(made)
 
-    episodes = seeded_episodes(
-        env, distinct_episodes(task, "test", False, run.episodes), run.episode_seed
-    )
+    episodes = _test_episodes(run, task)
     played = roll_out(policy, env, episodes, run.episode_seed, traced=affordable_traces(task))
     table = episode_table(task, "test", episodes, played)
     table = table.join(replicate_table(policy, env, episodes, run.episode_seed))

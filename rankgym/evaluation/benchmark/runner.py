@@ -6,8 +6,12 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cloudpickle
 import joblib
@@ -16,8 +20,9 @@ from tqdm import tqdm
 
 from rankgym._core.checks import require
 from rankgym._core.progress import progress
+from rankgym.envs.optimum import Optima
 from rankgym.evaluation.benchmark.code import is_own, loaded_modules
-from rankgym.evaluation.benchmark.execution import Outcome, execute
+from rankgym.evaluation.benchmark.execution import Outcome, execute, solve_part
 from rankgym.evaluation.benchmark.experiment import Job
 from rankgym.evaluation.benchmark.store import Store
 
@@ -41,31 +46,62 @@ def run_benchmark(
             cause = outcome.error.strip().splitlines()[-1]
             tqdm.write(f"failed: {outcome.run}: {cause} (see {log})", file=sys.stderr)
         else:
-            if (
-                outcome.run.imports_dynamically
-            ):  # What was loaded here reached the worker as values.
+            # What was loaded here reached the worker as values.
+            if outcome.run.imports_dynamically:
                 outcome.result["modules"] |= loaded_modules()
             store.put(outcome.run.key, outcome.result, outcome.agent_files)
     return failed
 
 
+class SharedOptima:
+    """The optima that several runs need, solved once between so many `workers`."""
+
+    def __init__(self, jobs: list[Job], workers: int) -> None:
+        self.found: dict[Any, Optima] = defaultdict(dict)
+        traced = {self._episodes(job) for job in jobs if job.run.kind == "oracle"}
+        # One worker keeps its own plans from run to run.
+        examples = {self._episodes(job): job for job in jobs if workers > 1}
+        self.parts = [
+            (job, (part, workers, episodes in traced))
+            for episodes, job in examples.items()
+            for part in range(workers)
+        ]
+
+    def take(self, solved: Iterable[Optima]) -> None:
+        """Keep what `solve_part` gave for each of the `parts`."""
+        shown = progress(iter(solved), "the oracle", "part", len(self.parts))
+        for optima, (job, _) in zip(shown, self.parts, strict=True):
+            self.found[self._episodes(job)] |= optima
+
+    def of(self, job: Job) -> Optima:
+        optima = self.found[self._episodes(job)]
+        if job.run.kind == "oracle":
+            return optima
+        return {key: each._replace(exposure=None, prices=None) for key, each in optima.items()}
+
+    @staticmethod
+    def _episodes(job: Job) -> tuple[str, int, int]:
+        return job.run.data_hash, job.run.episodes, job.run.episode_seed
+
+
 def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:
-    def in_pool(batch: list[Job]) -> Iterator[Outcome]:
+    def pool(return_as: str) -> joblib.Parallel:
         # Memory maps would make the arrays read-only, which compiles everything again.
-        pool = joblib.Parallel(
-            workers,
-            return_as="generator_unordered",
-            max_nbytes=None,
-            batch_size=1,
-            initializer=_end_with,
-            initargs=(os.getpid(),),
-        )
-        return pool(joblib.delayed(execute)(job.run, job.task, _pickled(job)) for job in batch)
+        settings = {"max_nbytes": None, "batch_size": 1, "return_as": return_as}
+        return joblib.Parallel(workers, **settings, initializer=_end_with, initargs=(os.getpid(),))
+
+    def in_pool(batch: list[Job]) -> Iterator[Outcome]:
+        given = ((job.run, job.task, _pickled(job), optima.of(job)) for job in batch)
+        return pool("generator_unordered")(joblib.delayed(execute)(*each) for each in given)
 
     # joblib replaces a worker whose memory has grown, as it does on importing torch. No harm done.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     left = {job.run.key: job for job in jobs}
     workers = workers or joblib.cpu_count()
+    optima = SharedOptima(jobs, workers)
+    with suppress(TerminatedWorkerError):  # The runs will show which task does that.
+        solve = joblib.delayed(solve_part)
+        optima.take(pool("generator")(solve(job.run, job.task, *at) for job, at in optima.parts))
     while left:
         try:
             for outcome in in_pool(list(left.values())):
@@ -105,10 +141,16 @@ def run_on_cluster(jobs: list[Job], address: str) -> Iterator[Outcome]:
             digest: client.submit(cloudpickle.loads, cloudpickle.dumps(task), pure=False)
             for digest, task in tasks.items()
         }
+        submit, optima = (
+            partial(client.submit, pure=False),
+            SharedOptima(jobs, len(client.ncores())),
+        )
+        parts = [
+            submit(solve_part, job.run, loaded[job.run.data_hash], *at) for job, at in optima.parts
+        ]
+        optima.take({} if part.exception() else part.result() for part in parts)
         futures = {
-            client.submit(
-                execute, job.run, loaded[job.run.data_hash], _pickled(job), pure=False
-            ): job
+            submit(execute, job.run, loaded[job.run.data_hash], _pickled(job), optima.of(job)): job
             for job in jobs
         }
         for future in as_completed(futures):
