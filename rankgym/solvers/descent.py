@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 _FIRST_STEP, _GROWTH, _SHRINKAGE = 0.1, 1.3, 0.55
+_DECAY, _MEMORY, _FLOOR = 0.937, 0.95, 0.1
 
 
 def descend(
@@ -26,3 +27,29 @@ def descend(
         steps = steps * np.where(turn > 0, _GROWTH, np.where(turn < 0, _SHRINKAGE, 1))
         moved = np.clip(prices + direction * steps, 0, cost)
         last, prices = direction * (moved != prices), moved
+
+
+def refine(
+    exposure_at: Callable[[np.ndarray], np.ndarray],
+    need: np.ndarray,
+    cost: np.ndarray,
+    prices: np.ndarray,
+    variance: np.ndarray,
+    drop: float,
+) -> Iterator[np.ndarray]:
+    """Better `prices` than `descend` finds where many constraints compete. Each has been tried.
+
+    Each step would lower the dual bound by `drop` if that were linear (Polyak), and `drop` decays.
+    A price moves the less, the larger the `variance` of its unmet need has been.
+    """
+    variance = variance + _FLOOR * variance.mean()
+    while True:
+        unmet = need - exposure_at(prices)
+        yield prices
+        unmet[np.where(unmet < 0, prices <= 0, prices >= cost)] = 0
+        if not unmet.any():
+            return
+        variance = _MEMORY * variance + (1 - _MEMORY) * (unmet**2 + _FLOOR * variance.mean())
+        direction = unmet / variance
+        prices = np.clip(prices + drop / (unmet @ direction) * direction, 0, cost)
+        drop *= _DECAY

@@ -7,6 +7,8 @@ their bound meets its value.
 """
 
 from collections import deque
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,20 +18,21 @@ from rankgym._core.jit import unlocked
 from rankgym._core.progress import progress
 from rankgym.solvers.blocks import plan_in_blocks
 from rankgym.solvers.column_generation import row_units
-from rankgym.solvers.descent import descend
+from rankgym.solvers.descent import descend, refine
 from rankgym.solvers.linear_programme import LinearProgramme, is_solved
 from rankgym.solvers.lists import UNPADDED, Lists, request_at
 from rankgym.solvers.objective import ProblemSpec, accumulate, hinge
 from rankgym.solvers.placements import PlacedPlan, worth_of
-from rankgym.solvers.plan import Plan
+from rankgym.solvers.plan import MANY_CONSTRAINTS, Plan
 from rankgym.solvers.ranking import best_ranking
 from rankgym.solvers.response import utility_size
 
 _EMPTY = -1  # in a page
-_FEWEST_STEPS, _STEPS_IF_MANY, _MORE_STEPS = 20, 80, 25  # of the descent
+_FEWEST_STEPS, _MORE_STEPS = 20, 25  # of the descent
+_ROUGH_STEPS, _FINE_STEPS, _MOST_FINE_STEPS, _FIRST_DROP = 30, 60, 120, 16  # under many constraints
 _MOST_ROUNDS, _RETREATS = 200, 8
 # Numbers of placements, as a constant and so many for each constraint.
-_FEW, _IN_A_ROUND, _TOO_MANY = np.array([[1000, 10], [200, 2], [4000, 100]])
+_IN_A_ROUND, _TOO_MANY = np.array([[200, 2], [4000, 100]])
 
 
 class _Answer(NamedTuple):
@@ -95,21 +98,33 @@ def plan_near_ties(
 
 
 def _close_in(dual: _Dual, cost: np.ndarray, price_unit: np.ndarray) -> deque[_Answer]:
-    """The last answers of a descent. With more constraints an LP costs more, so it runs longer."""
-    m = len(cost)
-    fewest = min(_FEWEST_STEPS + m // 5, _STEPS_IF_MANY)
-    answers, changes = deque[_Answer](maxlen=fewest // 4), deque[int](maxlen=fewest // 4)
+    """The last answers of a descent, which runs until they differ in few placements.
+
+    With many constraints an LP costs more, so a finer descent follows a rough one.
+    """
+    m, is_many = len(cost), len(cost) > MANY_CONSTRAINTS
+    fewest = _ROUGH_STEPS + _FINE_STEPS if is_many else _FEWEST_STEPS + m // 5
+    few = 200 + m if is_many else 1000 + 10 * m  # placements
+    answers, bounds = deque[_Answer](maxlen=fewest // 4), []
 
     def exposure_at(prices: np.ndarray) -> np.ndarray:
-        answer = dual.ask(prices)
-        changes.append(int((answer.pages != answers[-1].pages).sum()) if answers else 0)
-        answers.append(answer)
-        return answer.exposure
+        answers.append(dual.ask(prices))
+        bounds.append(answers[-1].bound)
+        return answers[-1].exposure
 
-    for step, prices in enumerate(descend(exposure_at, dual.need, cost, price_unit)):
-        is_free = not prices.any() and (answers[-1].exposure >= dual.need).all()
-        is_settled = step >= fewest and max(changes) <= _FEW @ (1, m)
-        if is_free or is_settled or step == fewest + _MORE_STEPS:
+    def steps() -> Iterator[np.ndarray]:
+        rough = descend(exposure_at, dual.need, cost, price_unit)
+        yield from islice(rough, _ROUGH_STEPS if is_many else fewest + _MORE_STEPS)
+        if is_many and dual.best:
+            drop = _FIRST_DROP * (min(bounds[: 2 * _ROUGH_STEPS // 3]) - dual.best.bound)
+            variance = np.mean([(dual.need - each.exposure) ** 2 for each in answers], axis=0)
+            fine = refine(exposure_at, dual.need, cost, dual.best.prices, variance, drop)
+            yield from islice(fine if drop > 0 else rough, _MOST_FINE_STEPS)
+
+    for step, prices in enumerate(steps()):
+        if not prices.any() and (answers[-1].exposure >= dual.need).all():
+            break
+        if step >= fewest and np.sum(answers[0].pages != answers[-1].pages) <= few:
             break
     return answers
 
