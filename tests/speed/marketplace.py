@@ -88,7 +88,7 @@ def live():
     yield Row(f"{what}, stationary", simple, "`sorted`", sort, 1 / 3)
     yield Row(f"{what}, lookahead", usual, "`sorted`", sort, 1 / 3)
     yield Row("The same out of 1,000,000 items", many_items, "1,000 items", usual, 0.9)
-    yield Row("The same with 2,000 sellers", many_sellers, "20 sellers", usual, 1 / 5)
+    yield Row("The same with 2,000 sellers", many_sellers, "20 sellers", usual, 1 / 3)
 
 
 def by_the_clock(requests, ledger=None):

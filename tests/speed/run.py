@@ -17,6 +17,7 @@ from solving import (
     long_page,
     making,
     many_constraints,
+    many_groups,
     oracle,
     ranking,
     small_oracles,
@@ -30,11 +31,11 @@ from rankgym.evaluation.warm_up import warm_up
 def goals():
     """The main figures"""
     short = steps, batches, frames, decisions, long_page, short_page, live, shared, small_oracles
-    for rows in (*short, many_constraints, first_calls, large_log):
+    for rows in (*short, many_constraints, many_groups, first_calls, large_log):
         yield from rows()
 
 
-SECTIONS = [goals, deciding, shared, oracle, ranking, single, vector, making]
+SECTIONS = [goals, deciding, shared, oracle, many_groups, ranking, single, vector, making]
 SECTIONS += [reading, logs, commands, cold]
 PREFIXES = {"s": {"s": 1, "ms": 1e-3, "us": 1e-6}, "B": {"MB": 1e6, "kB": 1e3, "B": 1}}
 

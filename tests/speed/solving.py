@@ -6,10 +6,13 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
+from scipy.special import expit
 from timing import Row, cycling, lp_step, once, scipy_solver, seconds, shaped, solve_lp
 
 import rankgym
 from rankgym.controllers import REGISTRY, make
+from rankgym.envs.optimum import plans_for
+from rankgym.solvers.response import respond_in_total
 
 SIM = "RankConstraint-KuaiRecSim-v0"
 ALL = [name for name in REGISTRY if name != "logged"]
@@ -170,3 +173,55 @@ def many_constraints():
     run(5)
     few, many = min(run(50), run(50)), run(500)
     yield Row("Making and playing `lookahead`, 500 constraints", many, "at 50", few, 1 / 15)
+
+
+def unequal(items, steps, spread, seed=0):
+    """Dense scores for each split, of items whose popularity has this `spread`."""
+    rng = np.random.default_rng(seed)
+    popularity = rng.normal(0, spread, items)
+    splits = ("train", "dev", "test")
+    return {split: expit(popularity + rng.normal(0, 1, (*steps, items))) for split in splits}
+
+
+def one_item_groups(m, spread, share, cutoff):
+    groups = [[item] for item in range(m)]
+    keywords = {"groups": groups, "share": share / m, "cutoff": cutoff, "horizon": 40}
+    return gym.make("RankConstraint-v0", data=unequal(m, (40,), spread), split="test", **keywords)
+
+
+def oracle_seconds(env):
+    return once(lambda: rankgym.evaluate(make("oracle", env), env, 1))
+
+
+def in_passes(what, make_env, goal):
+    """A pass is the best ranking of each of the episode's requests, at the optimum's prices."""
+    ours, env = min(oracle_seconds(make_env()) for _ in range(3)), make_env().unwrapped
+    env.reset(seed=0)
+    ((plan, _),) = plans_for(env.task, "test", env.dynamics.episodes[0])
+    buffers = np.array(plan.prices), np.empty(len(plan.prices))
+    one_pass = seconds(partial(respond_in_total, plan.spec, plan.lists, *buffers))
+    return Row(what, ours, f"{goal:,} passes", goal * one_pass, 1)
+
+
+def tight_season(m):
+    groups = np.arange(3 * m).reshape(m, 3).tolist()
+    keywords = {"groups": groups, "share": 0.85 / m, "season": 6, "cutoff": 5, "split": "test"}
+    return gym.make("RankConstraint-v0", data=unequal(3 * m + 6, (12, 50), 0.5), **keywords)
+
+
+def many_groups():
+    """The oracle and `lookahead` as the groups grow"""
+    for spread, share, cutoff in ((0, 0.5, 10), (0, 0.9, None), (1, 0.8, 20), (1, 0.9, None)):
+        shape = f"popularity {spread}, {share:.0%} promised, cutoff {cutoff}"
+        make_env = partial(one_item_groups, spread=spread, share=share, cutoff=cutoff)
+        yield in_passes(f"The oracle, 300 groups, {shape}", partial(make_env, 300), 1000)
+        if spread:
+            few, many = (
+                once(lambda env=env: predicting(make("lookahead", env), env))
+                for env in map(make_env, (30, 300))
+            )
+            yield Row("Making and playing `lookahead` there", many, "30 groups", few, 1 / 30)
+    marketplace = partial(gym.make, "RankConstraint-Marketplace-v0", split="test")
+    yield in_passes("The oracle of Marketplace", marketplace, 50)
+    few, many = (min(oracle_seconds(tight_season(m)) for _ in range(3)) for m in (4, 8))
+    yield Row("The oracle for a season of 8 tight groups", many, "4 groups", few, 1 / 30)

@@ -78,7 +78,7 @@ def versus_argsort(count, items, goal=None):
 
 
 def batches():
-    yield versus_argsort(1024, 50, 1.5)
+    yield versus_argsort(1024, 50, 1)
     task = gym.make(SIM).unwrapped.task
     solver = scipy_solver(task.problem, task.splits["test"], task.train_plan.prices)
     ours, peer = seconds(native(1024, 40, action="prices")[0], solver)
