@@ -20,8 +20,7 @@ _EXACT_WITHIN, _ROUNDING = 1e-6, 1e-14
 _MOST_KEPT, _MOST_BYTES_KEPT = 5_000, 500_000_000
 # By task, then by split and set of requests: every policy's regret needs the same optimum.
 _SOLVED: WeakKeyDictionary[Task, dict[tuple[str, bytes], list[Plan]]] = WeakKeyDictionary()
-# By task, then by `episode_key`: the optima that other processes have found.
-GIVEN: "WeakKeyDictionary[Task, Optima]" = WeakKeyDictionary()
+_GIVEN: "WeakKeyDictionary[Task, Optima]" = WeakKeyDictionary()
 
 
 class Played(NamedTuple):
@@ -42,6 +41,11 @@ def episode_key(split: str, episode: Episode) -> tuple[str, bytes]:
     """It names the requests and their order."""
     marks = np.concatenate([episode.rows, episode.ends], dtype=np.int64)
     return split, hashlib.sha256(marks.data).digest()
+
+
+def use_optima(task: Task, optima: Optima) -> None:
+    """Let `optimum` answer from these, which another process has found, by `episode_key`."""
+    _GIVEN[task] = optima
 
 
 def plans_for(
@@ -107,7 +111,7 @@ def _reactive_plan(
 
 def optimum(task: Task, split: str, episode: Episode, trace: bool = False) -> Played:
     """The oracle's expected result. Under clicks or churn, the hinge is on expected totals."""
-    given = GIVEN.get(task, {}).get(episode_key(split, episode)) if GIVEN else None
+    given = _GIVEN.get(task, {}).get(episode_key(split, episode)) if _GIVEN else None
     if given and not (trace and given.exposure is None):
         return given if trace else given._replace(exposure=None, prices=None)
     parts, gap = [], 0.0

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-_FIRST_STEP, _GROWTH, _SHRINKAGE = 0.1, 1.3, 0.55
-_DECAY, _MEMORY, _FLOOR = 0.937, 0.95, 0.1
+_FIRST_STEP, _GROWTH, _SHRINKAGE = 0.1, 1.3, 0.55  # of `descend`'s steps; the first in price units
+_DECAY = 0.937  # of `refine`'s drop, at each step
+_SMOOTHING, _FLOOR = 0.95, 0.1  # of its running variances; the floor is a share of their mean
 
 
 def descend(
@@ -42,14 +43,13 @@ def refine(
     Each step would lower the dual bound by `drop` if that were linear (Polyak), and `drop` decays.
     A price moves the less, the larger the `variance` of its unmet need has been.
     """
-    variance = variance + _FLOOR * variance.mean()
     while True:
         unmet = need - exposure_at(prices)
         yield prices
         unmet[np.where(unmet < 0, prices <= 0, prices >= cost)] = 0
         if not unmet.any():
             return
-        variance = _MEMORY * variance + (1 - _MEMORY) * (unmet**2 + _FLOOR * variance.mean())
+        variance = variance + (1 - _SMOOTHING) * (unmet**2 + _FLOOR * variance.mean() - variance)
         direction = unmet / variance
         prices = np.clip(prices + drop / (unmet @ direction) * direction, 0, cost)
         drop *= _DECAY

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
-from rankgym.solvers.linear_programme import TOLERANCE
 from rankgym.solvers.lists import NO_GROUP, Lists, select
 from rankgym.solvers.objective import ProblemSpec
 from rankgym.solvers.plan import Plan
 from rankgym.solvers.response import utility_scales
+
+_ROUNDING = 1e-15
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,8 @@ class PlacedPlan(Plan):
 
     def of(self, rows: np.ndarray) -> Plan:
         shape = len(self.lists.begins), self._per_request
-        chosen = sparse.csr_array((self.chances, np.divmod(self.keys, shape[1])), shape)[
-            rows
-        ].tocoo()
+        by_request = sparse.csr_array((self.chances, np.divmod(self.keys, shape[1])), shape)
+        chosen = by_request[rows].tocoo()
         keys = chosen.row.astype(np.int64) * shape[1] + chosen.col
         return replace(self, lists=select(self.lists, rows), keys=keys, chances=chosen.data)
 
@@ -86,16 +86,16 @@ def worth_of(
 
 def _take_apart(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pages `(members, positions)` and chances that mix to `matrix` (Birkhoff's algorithm)."""
-    (shown,) = np.nonzero(matrix.sum(axis=1) > TOLERANCE)
+    (shown,) = np.nonzero(matrix.sum(axis=1) > _ROUNDING)
     left, mass = matrix[shown].T.copy(), 1.0
     if not left.size:
         return np.empty((1, 0), int), np.ones(1)
     pages: list[np.ndarray] = []
     chances: list[float] = []
-    while mass > 100 * TOLERANCE and len(pages) < left.size:
+    while mass > 100 * _ROUNDING and len(pages) < left.size:
         # A candidate whose chances left add up to all the mass left must be on every page.
         room = mass - left.sum(axis=0)
-        worth = np.where(left > TOLERANCE, left + len(left) * (room < 10 * TOLERANCE), -1e6)
+        worth = np.where(left > _ROUNDING, left + len(left) * (room < 10 * _ROUNDING), -1e6)
         positions, page = linear_sum_assignment(worth, maximize=True)
         room[page] = np.inf
         if (chance := min(left[positions, page].min(), room.min())) <= 0:

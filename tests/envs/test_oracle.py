@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import rankgym
 from rankgym import controllers
 from rankgym.envs import optimum
-from rankgym.solvers import linear_programme
+from rankgym.solvers import linear_programme, near_ties
 
 
 def env_with_repeats(seed, m, steps, **options):
@@ -81,6 +81,7 @@ def test_an_optimum_that_disagrees_with_its_dual_bound_is_never_reported(fault, 
     scores, groups = np.random.default_rng(0).random((5, 6)), [[item] for item in range(5)]
     env = gym.make("RankConstraint-v0", data=scores, groups=groups, share=0.16, horizon=150)
     monkeypatch.setattr(optimum, "plans_for", wrong)
+    monkeypatch.setattr(near_ties, "_most_placements", lambda m: 0)  # Blocks treat copies apart.
     with pytest.raises(ArithmeticError, match="dual bound"):
         rankgym.evaluate(controllers.make("unconstrained", env), env, 1)
 

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from unittest import mock
 
 import gymnasium as gym
@@ -9,8 +10,11 @@ from hypothesis import strategies as st
 
 from rankgym.solvers import near_ties
 from rankgym.solvers.blocks import plan_in_blocks, plan_scenarios, plan_softly
+from rankgym.solvers.dual import Dual
+from rankgym.solvers.lists import select
 from rankgym.solvers.near_ties import plan_near_ties
 from rankgym.solvers.planning import best_plan, plan_jointly
+from rankgym.tasks.build import build_task
 
 
 def played_value(problem, contexts, plan):
@@ -42,7 +46,7 @@ def test_the_hinge_problem_matches_scipys_lp(case):
 @given(truth.cases(items=(1, 9), constraints=(1, 9), steps=(1, 40)))
 def test_the_lp_over_near_ties_matches_scipys_lp_over_all_placements(most_placements, case):
     problem, contexts = case
-    with mock.patch.object(near_ties, "_TOO_MANY", np.array([most_placements, 0])):
+    with mock.patch.object(near_ties, "_most_placements", lambda m: most_placements):
         plan = plan_near_ties(*truth.solver_input(problem, contexts), 1e-9)
     best = pytest.approx(truth.lp_value(problem, contexts, problem.targets), rel=1e-7, abs=1e-6)
     assert played_value(problem, contexts, plan) == best
@@ -98,3 +102,24 @@ def test_a_loose_gap_still_bounds_the_optimum(case):
     best = truth.lp_value(problem, contexts, problem.targets)
     for plan in (plan_in_blocks(*given, 0.05, [0 * problem.cost]), plan_near_ties(*given, 0.05)):
         assert played_value(problem, contexts, plan) + plan.gap >= best - 1e-6 * (1 + abs(best))
+
+
+@pytest.mark.parametrize("distinct", [1, 3, 12])
+@pytest.mark.parametrize("settles", [True, False])  # If not, a quasi-Newton descent follows.
+def test_many_groups_of_very_unequal_popularity_match_scipys_lp(distinct, settles):
+    rng, m = np.random.default_rng(distinct), 34
+    scores = rng.random((distinct, m)) * rng.lognormal(size=m)
+    data = dict.fromkeys(("train", "dev", "test"), scores)
+    task = build_task(data=data, groups=[[j] for j in range(m)], share=0.9 / m, horizon=12)
+    problem, rows = task.problem, np.arange(12) % distinct
+    lists, need = select(task.lists("test"), rows), task.targets_for("test", rows)
+    with nullcontext() if settles else mock.patch.object(Dual, "_settles", return_value=False):
+        plan = plan_near_ties(problem.spec, lists, need, problem.cost.copy(), 1e-9)
+    best = truth.lp_value(problem, scores[rows], need)
+    assert problem.objective(plan.totals[0].sum(), plan.totals[1], need) == pytest.approx(best)
+    gathered = sum(
+        chance * truth.outcome(problem, scores[row], ranking)[1]
+        for index, row in enumerate(rows)
+        for ranking, chance in zip(*plan.lottery(index, m), strict=True)
+    )
+    assert np.allclose(gathered, plan.totals[1], rtol=1e-11, atol=0)

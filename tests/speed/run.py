@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 
+from additions import keeping_books, learning, warehouses
 from commands import cold, commands, first_calls
 from marketplace import large_log, live, shared, short_page
 from reading import logs, reading
@@ -36,7 +37,7 @@ def goals():
 
 
 SECTIONS = [goals, deciding, shared, oracle, many_groups, ranking, single, vector, making]
-SECTIONS += [reading, logs, commands, cold]
+SECTIONS += [learning, keeping_books, reading, logs, warehouses, commands, cold]
 PREFIXES = {"s": {"s": 1, "ms": 1e-3, "us": 1e-6}, "B": {"MB": 1e6, "kB": 1e3, "B": 1}}
 
 

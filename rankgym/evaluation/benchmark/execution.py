@@ -16,7 +16,7 @@ import pandas as pd
 
 from rankgym.controllers.base import Controller
 from rankgym.envs.episodes import Episode, distinct_episodes
-from rankgym.envs.optimum import GIVEN, Optima, episode_key, optimum
+from rankgym.envs.optimum import Optima, episode_key, optimum, use_optima
 from rankgym.envs.options import EnvOptions
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.evaluation.benchmark.code import loaded_modules, rankgym_hash
@@ -58,8 +58,8 @@ class Outcome:
 def execute(run: Run, task: Task, pickled_policy: bytes, optima: Optima) -> Outcome:
     with _ONE_AT_A_TIME:
         try:
-            task = _taken_up(run, task)
-            GIVEN[task] = optima
+            task = _kept_task(run, task)
+            use_optima(task, optima)
             return _execute(run, task, pickle.loads(pickled_policy))
         except (Exception, SystemExit):
             return Outcome(run, error=traceback.format_exc())
@@ -67,10 +67,10 @@ def execute(run: Run, task: Task, pickled_policy: bytes, optima: Optima) -> Outc
 
 def solve_part(run: Run, task: Task, part: int, parts: int, traced: bool) -> Optima:
     """One part of the optima that the `run` is scored against. If `traced`, as `oracle` needs."""
-    optima = {}
+    optima: Optima = {}
     with _ONE_AT_A_TIME, suppress(Exception):  # The run meets the same error, and reports it.
-        task = _taken_up(run, task)
-        episodes, traces = _test_episodes(run, task), traced * affordable_traces(task)
+        task = _kept_task(run, task)
+        episodes, traces = _test_episodes(run, task), affordable_traces(task) if traced else 0
         needed = [("test", each, index < traces) for index, each in enumerate(episodes)]
         needed += [("test", each, False) for each in replicates_of(task, "test", episodes)]
         needed += [("dev", each, False) for each in scored_dev_episodes(task)]
@@ -82,7 +82,8 @@ def solve_part(run: Run, task: Task, part: int, parts: int, traced: bool) -> Opt
     return optima
 
 
-def _taken_up(run: Run, task: Task) -> Task:
+def _kept_task(run: Run, task: Task) -> Task:
+    """This process's own copy of the `task`, if its last run had the same one."""
     if run.rankgym_hash != rankgym_hash():
         raise RuntimeError("rankgym's code on this worker differs from the benchmark's")
     task = _LAST_TASK.get(run.data_hash, task)

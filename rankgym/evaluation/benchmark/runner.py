@@ -58,29 +58,30 @@ class SharedOptima:
 
     def __init__(self, jobs: list[Job], workers: int) -> None:
         self.found: dict[Any, Optima] = defaultdict(dict)
-        traced = {self._episodes(job) for job in jobs if job.run.kind == "oracle"}
+        traced = {self._key(job) for job in jobs if job.run.kind == "oracle"}
         # One worker keeps its own plans from run to run.
-        examples = {self._episodes(job): job for job in jobs if workers > 1}
+        one_job_each = {self._key(job): job for job in jobs if workers > 1}
         self.parts = [
-            (job, (part, workers, episodes in traced))
-            for episodes, job in examples.items()
+            (job, (part, workers, key in traced))
+            for key, job in one_job_each.items()
             for part in range(workers)
         ]
 
-    def take(self, solved: Iterable[Optima]) -> None:
+    def collect(self, solved: Iterable[Optima]) -> None:
         """Keep what `solve_part` gave for each of the `parts`."""
         shown = progress(iter(solved), "the oracle", "part", len(self.parts))
         for optima, (job, _) in zip(shown, self.parts, strict=True):
-            self.found[self._episodes(job)] |= optima
+            self.found[self._key(job)] |= optima
 
-    def of(self, job: Job) -> Optima:
-        optima = self.found[self._episodes(job)]
+    def needed_by(self, job: Job) -> Optima:
+        optima = self.found[self._key(job)]
         if job.run.kind == "oracle":
             return optima
         return {key: each._replace(exposure=None, prices=None) for key, each in optima.items()}
 
     @staticmethod
-    def _episodes(job: Job) -> tuple[str, int, int]:
+    def _key(job: Job) -> tuple[str, int, int]:
+        """Runs that share it are scored on the same episodes."""
         return job.run.data_hash, job.run.episodes, job.run.episode_seed
 
 
@@ -91,7 +92,7 @@ def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:
         return joblib.Parallel(workers, **settings, initializer=_end_with, initargs=(os.getpid(),))
 
     def in_pool(batch: list[Job]) -> Iterator[Outcome]:
-        given = ((job.run, job.task, _pickled(job), optima.of(job)) for job in batch)
+        given = ((job.run, job.task, _pickled(job), optima.needed_by(job)) for job in batch)
         return pool("generator_unordered")(joblib.delayed(execute)(*each) for each in given)
 
     # joblib replaces a worker whose memory has grown, as it does on importing torch. No harm done.
@@ -101,7 +102,9 @@ def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:
     optima = SharedOptima(jobs, workers)
     with suppress(TerminatedWorkerError):  # The runs will show which task does that.
         solve = joblib.delayed(solve_part)
-        optima.take(pool("generator")(solve(job.run, job.task, *at) for job, at in optima.parts))
+        optima.collect(
+            pool("generator")(solve(job.run, job.task, *which) for job, which in optima.parts)
+        )
     while left:
         try:
             for outcome in in_pool(list(left.values())):
@@ -146,11 +149,14 @@ def run_on_cluster(jobs: list[Job], address: str) -> Iterator[Outcome]:
             SharedOptima(jobs, len(client.ncores())),
         )
         parts = [
-            submit(solve_part, job.run, loaded[job.run.data_hash], *at) for job, at in optima.parts
+            submit(solve_part, job.run, loaded[job.run.data_hash], *which)
+            for job, which in optima.parts
         ]
-        optima.take({} if part.exception() else part.result() for part in parts)
+        optima.collect({} if part.exception() else part.result() for part in parts)
         futures = {
-            submit(execute, job.run, loaded[job.run.data_hash], _pickled(job), optima.of(job)): job
+            submit(
+                execute, job.run, loaded[job.run.data_hash], _pickled(job), optima.needed_by(job)
+            ): job
             for job in jobs
         }
         for future in as_completed(futures):

@@ -40,6 +40,6 @@ def test_runs_that_are_given_their_optima_solve_none_and_score_the_same(tmp_path
     for_one_run = len(plans) // len(jobs)
     plans.clear()
     shared = SharedOptima(jobs, workers=3)
-    shared.take(in_a_new_process(execution.solve_part, job, *at) for job, at in shared.parts)
-    assert [result(job, shared.of(job)) for job in jobs] == alone
+    shared.collect(in_a_new_process(execution.solve_part, job, *at) for job, at in shared.parts)
+    assert [result(job, shared.needed_by(job)) for job in jobs] == alone
     assert 0 < for_one_run <= len(plans) <= for_one_run + 1  # Timing `oracle` plays an episode.
