@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
@@ -218,8 +219,6 @@ def new_model(envs: Any, recipe: Recipe, seed: int, device: str = "cpu") -> Any:
     settings, policy = copy.deepcopy(recipe.model_settings), PLAIN_POLICIES[recipe.algo]
     if not callable(rate := settings["learning_rate"]):
         settings["learning_rate"] = LinearSchedule(rate, rate / 30, 1.0)
-    if recipe.algo == "ppo" and not recipe.plain and "batch_size" not in recipe.hyperparameters:
-        settings["batch_size"] = envs.num_envs  # About the recipe's, and no minibatch is cut short.
     own: Any = {"features_extractor_class": RankingNetwork}
     if not recipe.plain:
         policy, own = "MlpPolicy", {"activation_fn": torch.nn.ReLU}
@@ -229,7 +228,11 @@ def new_model(envs: Any, recipe: Recipe, seed: int, device: str = "cpu") -> Any:
         settings.setdefault(
             "action_noise", NormalActionNoise(np.zeros(shape), np.full(shape, size))
         )
-    model = getattr(sb3, recipe.algo.upper())(policy, envs, seed=seed, device=device, **settings)
+    with warnings.catch_warnings():
+        # The sub-envs are a multiple of the constraints, so a last minibatch may be short.
+        warnings.filterwarnings("ignore", "You have specified a mini-batch size")
+        algorithm = getattr(sb3, recipe.algo.upper())
+        model = algorithm(policy, envs, seed=seed, device=device, **settings)
     if "policy_kwargs" in recipe.hyperparameters and not recipe.plain:
         model_file(model, recipe.algo)  # Find out now if it could not be loaded again.
     return model
