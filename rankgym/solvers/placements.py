@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
-from rankgym.solvers.lists import NO_GROUP, Lists, select
+from rankgym.solvers.lists import NO_GROUP, Lists, request_at, select
 from rankgym.solvers.objective import ProblemSpec
 from rankgym.solvers.plan import Plan
 from rankgym.solvers.response import utility_scales
@@ -49,7 +49,9 @@ class PlacedPlan(Plan):
         matrix = np.zeros((width, positions.max(initial=-1) + 1))
         matrix[slots, positions] = self.chances[own]
         pages, chances = _take_apart(matrix)
-        places = np.tile(width + np.arange(width), (len(pages), 1))
+        # The rest follow by relevance, so unavailable ones come last.
+        by_relevance = np.argsort(-request_at(self.lists, index, width).relevance, kind="stable")
+        places = np.tile(width + np.argsort(by_relevance), (len(pages), 1))
         np.put_along_axis(places, pages, np.arange(pages.shape[1]), axis=1)
         return np.argsort(places), chances
 

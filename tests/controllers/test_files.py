@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -68,9 +69,10 @@ def damaged(path):
         yield name, others
         shorter = [array[:0], array[..., :-1], array.astype(str)] if array.ndim else []
         shorter = shorter[::2] if name == "problem.traffic" else shorter  # Any grid will do.
+        shorter = [] if name.endswith(".events") else shorter  # There may be any number.
         for change in (*shorter, array[None]):
             yield name, others | {name: change}
-        if array.dtype.kind == "f" and array.size and name != "extras.prices":
+        if array.dtype.kind == "f" and array.size and not re.match(r"extras.*\.prices", name):
             yield name, others | {name: array * np.nan}
 
 
