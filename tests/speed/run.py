@@ -53,7 +53,7 @@ def amount(value, unit):
 
 def cells(row):
     ratio = row.peer / row.ours
-    goal = "" if row.goal is None else figure(row.goal) + " (missed)" * (ratio < row.goal)
+    goal = "" if row.goal is None else figure(row.goal) + " (missed)" * bool(ratio < row.goal)
     peer = f"{row.peer_name}: {amount(row.peer, row.unit)}"
     return row.what, amount(row.ours, row.unit), peer, figure(ratio), goal
 
