@@ -53,7 +53,8 @@ def fit(blank: Any, task: Task, options: EnvOptions, seed: int) -> Any:
     """
     known = task.with_only_law if blank.privileged else task.without_truth
     if not type(blank).__module__.startswith("rankgym."):
-        known = copy.deepcopy(known)  # PyTorch and `ufunc.at` write to read-only arrays too.
+        # A copy of its own, since PyTorch and `ufunc.at` write to read-only arrays too.
+        known = copy.deepcopy(known.sealed)
     learner, given = _Learner(blank, known, seed), blank.params
 
     def left_open(candidate: Params) -> Params:

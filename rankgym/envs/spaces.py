@@ -55,7 +55,7 @@ def observation_space(
 ) -> spaces.Box | spaces.Dict:
     """For the "flat" or the "dict" `observation`, with finite bounds that hold on every split."""
     problem, flat = task.problem, task.problem.flat
-    lowest, highest = _score_range(task, truth=False)
+    lowest, highest = task.extent.scores
     lowest = -LARGEST if problem.fatigue else lowest  # A closer bound would give f away.
     highest = LARGEST if corrected else highest
     least, most = _progress_range(task)
@@ -90,12 +90,6 @@ def within_bounds(observation: Any, space: Any) -> Any:
     return np.clip(observation, space.low, space.high)
 
 
-def _score_range(task: Task, truth: bool) -> tuple[float, float]:
-    scores = [task.lists(split, truth).scores for split in task.requests]
-    lowest = min(np.min(each, initial=0.0, where=each > -np.inf) for each in scores)
-    return lowest, max(each.max(initial=0.0) for each in scores)
-
-
 def _progress_range(task: Task) -> tuple[np.ndarray, np.ndarray]:
     problem, layout = task.problem, task.problem.layout
     views = problem.exposure_weights
@@ -104,10 +98,10 @@ def _progress_range(task: Task) -> tuple[np.ndarray, np.ndarray]:
         reach = -np.sort(-np.abs(problem.weights)) @ views
     else:
         reach = np.full(problem.n_constraints, np.abs(layout.weights).max() * views.sum())
-    reach = reach * max(task.longest_period(split) for split in task.requests)
+    reach = reach * task.extent.longest_period
     can_fall = np.isin(np.arange(len(reach)), layout.groups[layout.weights < 0])
     if problem.impact and not problem.clicks:
-        lowest, highest = _score_range(task, truth=True)
+        lowest, highest = task.extent.truth
         reach, can_fall = reach * max(highest, -lowest), can_fall | (lowest < 0)
     reach = np.maximum(1.001 * reach / problem.spec.target_sizes, 1)
     return -reach * can_fall, reach

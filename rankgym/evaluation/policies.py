@@ -79,13 +79,20 @@ def _call(
     parameters = inspect.signature(found).parameters
     required = _required(found, settings)
     if gets_dev_env(found, settings):
-        train_env = env.variant(split="train") if train_env is None else train_env
-        return found(train_env, env.variant(split="dev", resample=False), seed, **settings)
+        train_env = _sealed(env, split="train") if train_env is None else train_env
+        return found(train_env, _sealed(env, split="dev", resample=False), seed, **settings)
     if required[:1] == ["env"] or (isinstance(found, type) and required):
-        # A function may train on the env that it gets. A controller learns from its task.
-        env = env if is_controller_class(found) else env.variant(split="train")
+        if not is_controller_class(found):
+            env = _sealed(env, split="train")
+        elif not (_is_built_in(found) or issubclass(found, Hindsight)):
+            # A controller takes a dev env to mean that it must not learn from dev.
+            env = _sealed(env, split="dev" if env.options.split == "dev" else "train")
         return found(env, **({"seed": seed} if "seed" in parameters else {}), **settings)
     return partial(found, **settings) if required else found(**settings)
+
+
+def _sealed(env: RankingConstraintEnv, **options: Any) -> RankingConstraintEnv:
+    return RankingConstraintEnv(task=env.task.sealed, **(asdict(env.options) | options))
 
 
 def gets_dev_env(found: Any, settings: dict[str, Any]) -> bool:
@@ -181,18 +188,18 @@ def without_dev(policy: Any, env: RankingConstraintEnv, seed: int) -> Any:
         return policy
     params = policy.params | ({"use_dev": False} if "use_dev" in policy.params else {})
     # A built-in one keeps to `use_dev`, and can share the plan that the task already has.
-    task = env.task if _is_built_in(policy) else _without(env.task, "dev")
+    task = env.task if _is_built_in(type(policy)) else _without(env.task, "dev")
     return fit(policy.changed(params=params), task, env.options, seed)
 
 
 def _may_have_learned(controller: Controller, split: str) -> bool:
     if isinstance(controller, Hindsight) or not controller.learned:
         return False
-    return split == "train" or controller.params.get("use_dev", not _is_built_in(controller))
+    return split == "train" or controller.params.get("use_dev", not _is_built_in(type(controller)))
 
 
-def _is_built_in(controller: Controller) -> bool:
-    return type(controller).__module__.startswith("rankgym.")
+def _is_built_in(cls: type) -> bool:
+    return cls.__module__.startswith("rankgym.")
 
 
 def _without(task: Task, split: str) -> Task:

@@ -1,10 +1,11 @@
 """A problem with its data."""
 
+import copy
 import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,23 @@ from rankgym.solvers.response import ideal_dcgs, supplies
 _GAP_IF_MANY = 1e-4  # What is learned from a plan needs its prices, and not their last digits.
 
 
+class BySplit(dict[str, Any]):
+    """Says why a split is missing."""
+
+    def __missing__(self, split: str) -> Any:
+        if split == "test":
+            raise ValueError("the test split is sealed from what learns; use train and dev")
+        raise KeyError(split)
+
+
+class Extent(NamedTuple):
+    """What the spaces' bounds take from the data, so that they are alike in every split."""
+
+    scores: tuple[float, float] = (0.0, 0.0)  # the least and the most
+    truth: tuple[float, float] = (0.0, 0.0)
+    longest_period: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """A problem, and its requests in train, dev and test. Temporal ones come in whole periods."""
@@ -37,6 +55,10 @@ class Task:
     session: int = 0  # under churn, the requests in a visit; 0 where the data names the visits
     recovery: float = 0.0  # under fatigue
     has_lulls: bool = False  # whether training episodes may lack some of their period's requests
+    least_extent: Extent = field(default_factory=Extent)  # of a `sealed` task: that of the whole
+
+    def __post_init__(self) -> None:
+        vars(self)["requests"] = BySplit(self.requests)
 
     def __getstate__(self) -> dict[str, Any]:
         # A copied array could be written again, so only the plan, which is costly, is kept.
@@ -46,7 +68,7 @@ class Task:
     @property
     def splits(self) -> dict[str, np.ndarray]:
         """Each split's scores, read-only: `(requests, slots)`, with -inf in an empty slot."""
-        return dict(self._matrices)
+        return BySplit(self._matrices)
 
     @cached_property
     def _matrices(self) -> dict[str, np.ndarray]:
@@ -68,6 +90,29 @@ class Task:
         kinds = np.empty(0, np.int32) if kinds is None else kinds
         starts = requests.starts
         return Lists(starts[:-1], starts[1:], scores, kinds, layout.groups, layout.weights)
+
+    @cached_property
+    def extent(self) -> Extent:
+        """Over all splits."""
+
+        def range_of(truth: bool, least: tuple[float, float]) -> tuple[float, float]:
+            scores = [self.lists(split, truth).scores for split in self.requests]
+            lowest = min(np.min(each, initial=least[0], where=each > -np.inf) for each in scores)
+            return lowest, max(each.max(initial=least[1]) for each in scores)
+
+        scores, truth, longest = self.least_extent
+        longest = max(longest, *map(self.longest_period, self.requests))
+        return Extent(range_of(False, scores), range_of(True, truth), longest)
+
+    @cached_property
+    def sealed(self) -> "Task":
+        """The task with no test split, for a user's code to learn from."""
+        if "test" not in self.requests:
+            return self
+        # Copies, since a split may be a view of an array that holds all three.
+        requests = {split: copy.deepcopy(self.requests[split]) for split in ("train", "dev")}
+        empty = {split: starts for split, starts in self.empty_periods.items() if split != "test"}
+        return replace(self, requests=requests, empty_periods=empty, least_extent=self.extent)
 
     @cached_property
     def without_truth(self) -> "Task":

@@ -1,9 +1,14 @@
 """Nothing is scored on, or chosen by, data that it learned from."""
 
+import gc
 import json
+import pickle
 import sys
 from pathlib import Path
+from types import ModuleType
+from unittest import mock
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,6 +42,20 @@ class Learner(controllers.Controller):
     def decide(self, situation, memory):
         seen.extend(self.learned.values())
         return np.argsort(-situation.relevance)
+
+handed = []
+
+def keeps_env(env):
+    handed.append(env)
+    return lambda observation: observation[:6]
+
+def keeps_envs(train_env, dev_env, seed):
+    return keeps_env(train_env) and keeps_env(dev_env)
+
+class Keeper(Learner):
+    def __init__(self, env, seed=0):
+        handed.append(env)
+        super().__init__(env, seed)
 """
 
 
@@ -106,3 +125,60 @@ def test_the_saved_controller_is_chosen_on_dev_and_learns_from_it(cli, split):
     )
     assert saved.params == usual.params
     assert all(np.array_equal(saved.learned[name], usual.learned[name]) for name in usual.learned)
+
+
+def arrays_in(thing, seen):
+    """Every array that can be reached from it, with those that they are views of."""
+    if id(thing) in seen or isinstance(thing, type | ModuleType) or callable(thing):
+        return
+    seen.add(id(thing))
+    if isinstance(thing, np.ndarray):
+        yield thing
+    for each in [thing.base] if isinstance(thing, np.ndarray) else gc.get_referents(thing):
+        yield from arrays_in(each, seen)
+
+
+def holds(thing, number):
+    return any((each == number).any() for each in arrays_in(thing, set()) if each.dtype == float)
+
+
+@pytest.mark.parametrize("command", ["evaluate", "benchmark"])
+@pytest.mark.parametrize("name", ["keeps_env", "keeps_envs", "Keeper"])
+def test_what_a_users_code_is_handed_holds_no_test_data(cli, name, command):
+    scores = np.random.default_rng(0).random((60, 6))  # One array, which rankgym splits.
+    np.save("all.npy", scores)
+    whole = gym.make("RankConstraint-v0", data="all.npy", groups=[[1, 2]], boost=1.2).unwrapped
+    Path("task.toml").write_text('data = "all.npy"\ngroups = [[1, 2]]\nboost = 1.2')
+    Path("study.toml").write_text(
+        'tasks = [{data = "all.npy", groups = [[1, 2]], boost = 1.2}]\n'
+        f'policies = ["learners:{name}"]\nseeds = 1\nepisodes = 2'
+    )
+    arguments = {
+        "evaluate": ["task.toml", "-p", f"learners:{name}"],
+        "benchmark": ["study.toml", "-j", 1, "--no-report"],
+    }
+    with mock.patch("rankgym.evaluation.benchmark.runner._pickled", by_reference):
+        assert cli(command, *arguments[command])[0] == 0
+    secret, public = (np.sort(whole.contexts(split).ravel())[5] for split in ("test", "train"))
+    assert sys.modules["learners"].handed
+    for env in sys.modules["learners"].handed:
+        assert holds(env, public) and not holds(env, secret)
+        assert env.observation_space == whole.observation_space
+        with pytest.raises(ValueError, match="test split is sealed"):
+            env.unwrapped.contexts("test")
+        with pytest.raises(ValueError, match="test split is sealed"):
+            env.unwrapped.variant(split="test")
+
+
+def by_reference(job):
+    """So that the run uses the module that the test looks into, and no copy."""
+    return pickle.dumps(job.policy)
+
+
+def test_a_controller_that_a_user_makes_cannot_learn_from_test():
+    class Peeker(controllers.Controller):
+        def learn(self, task):
+            return {"test": task.splits["test"]}
+
+    with pytest.raises(ValueError, match="test split is sealed"):
+        Peeker(small_env(split="test"))

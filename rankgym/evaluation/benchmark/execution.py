@@ -98,7 +98,8 @@ def _test_episodes(run: Run, task: Task) -> list[Episode]:
 
 
 def _execute(run: Run, task: Task, found: Any) -> Outcome:
-    train_env, settings = counted_env(task, run.options, found, run.settings)
+    to_learn_from = task.sealed if gets_dev_env(found, run.settings) else task
+    train_env, settings = counted_env(to_learn_from, run.options, found, run.settings)
     env = RankingConstraintEnv(task=task, **(run.options | {"split": "test", "resample": False}))
     outcome, started = Outcome(run), time.perf_counter()
     if run.kind in ALGORITHMS:
