@@ -60,7 +60,8 @@ def test_it_equals_an_lp_in_its_table_in_play_and_in_the_regret_reward(m, steps,
     assert play(controllers.make("oracle", shaped), shaped)[1] == pytest.approx(0, abs=1e-3)
 
 
-def test_it_equals_an_lp_where_so_much_ties_that_blocks_of_requests_are_mixed():
+def test_it_equals_an_lp_where_blocks_of_requests_are_mixed(monkeypatch):
+    monkeypatch.setattr(near_ties, "_most_placements", lambda m: 0)
     env = env_with_repeats(0, 33, 4001)
     env.reset(seed=0)
     table = rankgym.evaluate(controllers.make("oracle", env), env, 1)
