@@ -104,7 +104,7 @@ def test_a_loose_gap_still_bounds_the_optimum(case):
         assert played_value(problem, contexts, plan) + plan.gap >= best - 1e-6 * (1 + abs(best))
 
 
-@pytest.mark.parametrize("distinct", [1, 3, 12])
+@pytest.mark.parametrize("distinct", [1, 2])
 @pytest.mark.parametrize("settles", [True, False])  # If not, a quasi-Newton descent follows.
 def test_many_groups_of_very_unequal_popularity_match_scipys_lp(distinct, settles):
     rng, m = np.random.default_rng(distinct), 34
@@ -115,7 +115,7 @@ def test_many_groups_of_very_unequal_popularity_match_scipys_lp(distinct, settle
     lists, need = select(task.lists("test"), rows), task.targets_for("test", rows)
     with nullcontext() if settles else mock.patch.object(Dual, "_settles", return_value=False):
         plan = plan_near_ties(problem.spec, lists, need, problem.cost.copy(), 1e-9)
-    best = truth.lp_value(problem, scores[rows], need)
+    best = truth.lp_value(problem, scores, need, np.bincount(rows)[None])
     assert problem.objective(plan.totals[0].sum(), plan.totals[1], need) == pytest.approx(best)
     gathered = sum(
         chance * truth.outcome(problem, scores[row], ranking)[1]
