@@ -264,7 +264,7 @@ def test_a_write_that_ignores_the_read_only_flag_changes_no_task():
         return Prices(np.zeros(situation.cost.shape))
 
     def learn(self, task):
-        np.add.at(task.requests.pop("test").scores, 0, 1.0)
+        np.add.at(task.requests.pop("train").scores, 0, 1.0)
         return {}
 
     env = small_env()

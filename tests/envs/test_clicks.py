@@ -116,7 +116,7 @@ def test_a_controller_learns_from_no_truth():
         def learn(self, task):
             return {"seen": [split.truth for split in task.requests.values()]}
 
-    assert Peeking(clicks_env()).learned == {"seen": [None] * 3}
+    assert Peeking(clicks_env()).learned == {"seen": [None] * 2}
 
 
 @pytest.mark.parametrize("name", ["myopic", "stationary", "predictive", "lookahead"])

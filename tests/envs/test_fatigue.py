@@ -126,7 +126,7 @@ def test_no_policy_is_shown_f():
 
     weak, strong = (small_env(fatigue=each, observation="dict") for each in (0.1, 7))
     Curious(weak)
-    assert seen == [None] * 3
+    assert seen == [None] * 2
     assert weak.observation_space == strong.observation_space
     assert gym.utils.env_checker.data_equivalence(weak.reset(seed=0), strong.reset(seed=0))
 
