@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize_scalar
 
 from rankgym._core.jit import unlocked
 from rankgym.solvers.descent import descend, refine
@@ -19,8 +19,10 @@ from rankgym.solvers.plan import MANY_CONSTRAINTS
 from rankgym.solvers.ranking import best_ranking
 
 EMPTY = -1  # in a page
-_ROUGH_STEPS, _FINE_STEPS, _QUASI_NEWTON_STEPS = 30, 60, 120
+_ROUGH_STEPS, _LEVEL_STEPS, _FINE_STEPS = 30, 10, 60
 _FIRST_DROP = 16  # times what the last third of the rough descent took off the bound
+# A second drop's shares: of what a change of level took off, and of the first drop.
+_OF_THE_LEVEL, _OF_THE_FIRST = 0.25, 0.001
 
 
 class Answer(NamedTuple):
@@ -66,9 +68,13 @@ class Dual:
         bounds = [self.best.bound for _ in islice(rough, _ROUGH_STEPS)]
         drop = _FIRST_DROP * (bounds[2 * _ROUGH_STEPS // 3] - bounds[-1])
         variance = self._variance()
-        fine = refine(self._exposure_at, self.need, self.cost, self.best.prices, variance, drop)
-        if not self._settles(fine if drop else rough, _FINE_STEPS, 2 * _FINE_STEPS, 200 + m):
-            self._follow_curvature(variance)
+
+        def settles(drop: float) -> bool:
+            fine = refine(self._exposure_at, self.need, self.cost, self.best.prices, variance, drop)
+            return self._settles(fine if drop else rough, _FINE_STEPS, 2 * _FINE_STEPS, 200 + m)
+
+        if not settles(drop):
+            settles(_OF_THE_LEVEL * self._find_level() + _OF_THE_FIRST * drop)
 
     def _settles(
         self, steps: Iterator[np.ndarray], fewest: int, most: int, placements: int
@@ -81,20 +87,22 @@ class Dual:
                 return True
         return False
 
-    def _follow_curvature(self, variance: np.ndarray) -> None:
-        """L-BFGS-B, for an ill-conditioned dual, as where a few items are far above the rest."""
-        last_move = np.linalg.norm(self.recent[0].prices - self.recent[-1].prices)
-        scale = variance**-0.5 * (last_move / np.linalg.norm(variance**-0.5))
+    def _find_level(self) -> float:
+        """Move all positive prices by one amount. Returns what that takes off the bound.
 
-        def bound_and_slope(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-            answer = self.ask(np.minimum(scaled * scale, self.cost))
-            return answer.bound, (answer.exposure - self.need) * scale
+        Where nearly every group has a price, steps of each on its own hardly change their level.
+        """
+        start = self.best
+        if not (priced := (start.prices > 0) & (start.prices < self.cost)).any():
+            return 0.0
 
-        if last_move > 0:
-            limits = np.column_stack([0 * self.cost, self.cost / scale])
-            options = {"maxfun": _QUASI_NEWTON_STEPS, "maxcor": 30, "ftol": 0, "gtol": 0}
-            start = self.best.prices / scale
-            minimize(bound_and_slope, start, (), "L-BFGS-B", True, bounds=limits, options=options)
+        def bound(change: float) -> float:
+            return self.ask(np.clip(start.prices + change * priced, 0, self.cost)).bound
+
+        reach = np.median(start.prices[priced]) / 2
+        options = {"maxiter": _LEVEL_STEPS, "xatol": reach / 1000}
+        minimize_scalar(bound, bounds=(-reach, reach), options=options)
+        return start.bound - self.best.bound
 
     def _variance(self) -> np.ndarray:
         """Of each recent unmet need, with a floor for a constraint that has not stirred."""

@@ -105,7 +105,7 @@ def test_a_loose_gap_still_bounds_the_optimum(case):
 
 
 @pytest.mark.parametrize("distinct", [1, 2])
-@pytest.mark.parametrize("settles", [True, False])  # If not, a quasi-Newton descent follows.
+@pytest.mark.parametrize("settles", [True, False])  # If not, a second descent follows.
 def test_many_groups_of_very_unequal_popularity_match_scipys_lp(distinct, settles):
     rng, m = np.random.default_rng(distinct), 34
     scores = rng.random((distinct, m)) * rng.lognormal(size=m)
@@ -123,3 +123,13 @@ def test_many_groups_of_very_unequal_popularity_match_scipys_lp(distinct, settle
         for ranking, chance in zip(*plan.lottery(index, m), strict=True)
     )
     assert np.allclose(gathered, plan.totals[1], rtol=1e-11, atol=0)
+
+
+def test_the_descent_finds_the_level_of_prices_when_nearly_every_group_has_one():
+    rng, m = np.random.default_rng(0), 100
+    data = dict.fromkeys(("train", "dev", "test"), rng.random((40, m)) * rng.lognormal(size=m))
+    task = build_task(data=data, groups=[[j] for j in range(m)], share=0.9 / m, horizon=40)
+    case = task.problem.spec, task.lists("test"), task.problem.targets, task.problem.spec.cost
+    dual, best = Dual(*case), best_plan(*case)
+    dual.close_in(task.price_unit)
+    assert np.median(dual.best.prices) == pytest.approx(np.median(best.prices), rel=0.02)
