@@ -14,13 +14,14 @@ from rankgym.solvers.blocks import plan_in_blocks
 from rankgym.solvers.column_generation import row_units
 from rankgym.solvers.dual import EMPTY, Answer, Dual
 from rankgym.solvers.linear_programme import LinearProgramme, is_solved
-from rankgym.solvers.lists import Lists
+from rankgym.solvers.lists import Lists, request_at
 from rankgym.solvers.objective import ProblemSpec, hinge
 from rankgym.solvers.placements import PlacedPlan, worth_of
 from rankgym.solvers.plan import Plan
 from rankgym.solvers.response import utility_size
 
 _MOST_ROUNDS, _RETREATS = 200, 8
+_FEW_PLACEMENTS = 4000  # An LP over all of these takes less time than the rounds that choose some.
 
 
 def plan_near_ties(
@@ -32,10 +33,12 @@ def plan_near_ties(
     """
     m, dual, units = len(need), Dual(spec, lists, need, cost), row_units(spec, lists, len(need))
     usual_gain = utility_size(spec, lists, m) / spec.depth
-    dual.close_in(usual_gain / units)
+    is_small = len(dual.repeats) * spec.depth * len(spec.utility_weights) <= _FEW_PLACEMENTS
+    if not is_small:
+        dual.close_in(usual_gain / units)
     nearby, size = list(dual.recent), usual_gain * len(lists.begins) * spec.depth
     master = _Master(dual, units, usual_gain)
-    new, value = master.unknown(*nearby), -np.inf
+    new, value = master.every_other() if is_small else master.unknown(*nearby), -np.inf
     for _ in progress(iter(range(_MOST_ROUNDS)), "solving a plan", "round"):
         if len(master.keys) + len(new) > _most_placements(m):
             break
@@ -97,6 +100,13 @@ class _Master:
             (places,) = np.nonzero(pages != self.base.pages.ravel())
             keys.append(places * self.width + pages[places])
         return np.setdiff1d(np.concatenate(keys), self.keys)
+
+    def every_other(self) -> np.ndarray:
+        """The keys of all placements of an available candidate, but for the `base` answer's."""
+        requests = (request_at(self.lists, row, self.width) for row in range(len(self.repeats)))
+        available = np.array([each.relevance > -np.inf for each in requests])
+        pages, slots = self.base.pages[..., None], np.arange(self.width)
+        return np.flatnonzero(available[:, None] & (pages != EMPTY) & (pages != slots))
 
     def add(self, keys: np.ndarray) -> None:
         places, slots = np.divmod(keys, self.width)

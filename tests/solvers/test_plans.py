@@ -42,11 +42,13 @@ def test_the_hinge_problem_matches_scipys_lp(case):
 
 
 @pytest.mark.parametrize("most_placements", [4000, 20, 0])  # Past that, blocks take over.
-@settings(max_examples=60)
+@pytest.mark.parametrize("few", [4000, 0])  # Up to that, the LP takes all at once.
+@settings(max_examples=40)
 @given(truth.cases(items=(1, 9), constraints=(1, 9), steps=(1, 40)))
-def test_the_lp_over_near_ties_matches_scipys_lp_over_all_placements(most_placements, case):
+def test_the_lp_over_near_ties_matches_scipys_lp_over_all_placements(most_placements, few, case):
     problem, contexts = case
-    with mock.patch.object(near_ties, "_most_placements", lambda m: most_placements):
+    limits = {"_most_placements": lambda m: most_placements, "_FEW_PLACEMENTS": few}
+    with mock.patch.multiple(near_ties, **limits):
         plan = plan_near_ties(*truth.solver_input(problem, contexts), 1e-9)
     best = pytest.approx(truth.lp_value(problem, contexts, problem.targets), rel=1e-7, abs=1e-6)
     assert played_value(problem, contexts, plan) == best
@@ -105,6 +107,7 @@ def test_a_loose_gap_still_bounds_the_optimum(case):
 
 
 @pytest.mark.parametrize("distinct", [1, 2])
+@mock.patch.object(near_ties, "_FEW_PLACEMENTS", 0)
 @pytest.mark.parametrize("settles", [True, False])  # If not, a second descent follows.
 def test_many_groups_of_very_unequal_popularity_match_scipys_lp(distinct, settles):
     rng, m = np.random.default_rng(distinct), 34
