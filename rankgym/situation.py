@@ -154,6 +154,11 @@ class Layout:
     churn: bool
     fatigue: bool
 
+    @property
+    def has_negative_weight(self) -> np.ndarray:
+        """For each constraint, whether some item counts against it."""
+        return np.isin(np.arange(self.n_constraints), self.groups[self.weights < 0])
+
     @cached_property
     def membership(self) -> list[Part]:
         """The candidates' groups, and their weights unless those are all 1."""

@@ -121,10 +121,16 @@ def sole_use(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def process_lock(name: str) -> FileLock:
+def process_lock(purpose: str, subject: str) -> FileLock:
     """A lock between this user's processes on this machine. It ends with the one that holds it."""
     user = os.getuid() if hasattr(os, "getuid") else ""
-    return FileLock(Path(tempfile.gettempdir(), f"rankgym-{user}-{name}.lock"), thread_local=False)
+    name = f"rankgym-{user}-{purpose}-{mark_of(subject)}.lock"
+    return FileLock(Path(tempfile.gettempdir(), name), thread_local=False)
+
+
+def mark_of(path: str) -> str:
+    """A short name for a `path`, which gives nothing of it away."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
 
 
 def is_same_file(first: Path, second: Path) -> bool:

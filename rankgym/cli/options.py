@@ -223,13 +223,10 @@ def task_files(keywords: dict[str, Any]) -> list[Path]:
 def _is_idle_controller(path: Path) -> bool:
     """Controllers are known by their contents, since Python and live rankers save them too."""
     from rankgym._core.files import ADVICE
-    from rankgym.controllers.files import holds_counts, read_controller
+    from rankgym.controllers.files import controller_at
 
-    try:
-        stored = read_controller(path) if path.suffix.lower() in CONTROLLER else None
-    except ValueError:
-        return False
-    if stored and holds_counts(path):
+    stored = controller_at(path) if path.suffix.lower() in CONTROLLER else None
+    if stored and stored.holds_counts:
         raise FileExistsError(f"{path} holds a live ranker's period in progress; {ADVICE}")
     return stored is not None and not {"agent", "plain-agent", "model-free-agent"} & set(
         stored.names

@@ -9,7 +9,7 @@ from rankgym._core.checks import check_known
 from rankgym.controllers.base import Controller
 from rankgym.controllers.cost_aware import CostAware
 from rankgym.controllers.decisions import Lottery, Prices, Ranked
-from rankgym.controllers.files import NAMES
+from rankgym.controllers.files import NAMES, is_built_in
 from rankgym.controllers.fixed_price import FixedPrice
 from rankgym.controllers.informed import Informed
 from rankgym.controllers.logged import Logged
@@ -66,8 +66,7 @@ def register(name: str, factory: Factory) -> None:
         name: What to call it. A built-in name is refused.
         factory: A `Controller` subclass, or any `factory(env, **params)` that gives a policy.
     """
-    taken_by = getattr(REGISTRY.get(name), "__module__", "")
-    if taken_by.startswith("rankgym."):
+    if is_built_in(REGISTRY.get(name)):
         raise ValueError(f"{name!r} is a built-in controller; choose another name")
     REGISTRY[name] = factory
     if isinstance(factory, type):

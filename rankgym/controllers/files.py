@@ -1,6 +1,5 @@
 """A controller's file: an `.npz` of plain arrays, with a JSON header. Nothing is pickled."""
 
-import hashlib
 import json
 import os
 import zipfile
@@ -43,12 +42,19 @@ class Stored(NamedTuple):
     extras: dict[str, Any]  # what the writer added
     format: int = FORMAT
 
+    @property
+    def holds_counts(self) -> bool:
+        """Whether a live ranker saved this after it had served."""
+        return bool(self.extras.get("step") or self.extras.get("previous"))
+
+
+def is_built_in(factory: Any) -> bool:
+    return getattr(factory, "__module__", "").startswith("rankgym.")
+
 
 def names_of(cls: Any) -> tuple[str, ...]:
     """A class's registered name. A user's class, which may have none yet, also goes by its path."""
-    path = (
-        () if cls.__module__.startswith("rankgym.") else (f"{cls.__module__}:{cls.__qualname__}",)
-    )
+    path = () if is_built_in(cls) else (f"{cls.__module__}:{cls.__qualname__}",)
     return (*path, NAMES[cls]) if cls in NAMES else path
 
 
@@ -68,9 +74,9 @@ def write_over_no_counts(
 
     It may hold counts if its checksum is the one that the writer has `known`, or under `force`.
     """
-    name = hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:32]
-    with process_lock(f"saving-{name}"):
-        if not force and path.is_file() and checksum_of(path) != known and holds_counts(path):
+    with process_lock("saving", os.path.realpath(path)):
+        is_anothers = not force and path.is_file() and checksum_of(path) != known
+        if is_anothers and (there := controller_at(path)) and there.holds_counts:
             raise FileExistsError(
                 f"{path} holds a live ranker's counts, which saving over it would erase. Choose "
                 f"another name, or pass force=True; {HOW_TO_SHARE}"
@@ -79,13 +85,12 @@ def write_over_no_counts(
         return checksum_of(path)
 
 
-def holds_counts(path: Path) -> bool:
-    """Whether a live ranker saved this file after it had served."""
+def controller_at(path: Path) -> Stored | None:
+    """None if the file is no saved controller."""
     try:
-        extras = read_controller(path).extras
+        return read_controller(path)
     except ValueError:
-        return False
-    return bool(extras.get("step") or extras.get("previous"))
+        return None
 
 
 def read_controller(path: Path) -> Stored:

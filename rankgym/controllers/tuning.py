@@ -14,6 +14,7 @@ import numpy as np
 
 from rankgym._core.progress import progress
 from rankgym._core.threads import thread_count
+from rankgym.controllers.files import is_built_in
 from rankgym.controllers.outside_policies import as_model
 from rankgym.controllers.rollout import objectives, on_observations, on_situations, play, predicting
 from rankgym.envs.episodes import Episode, dev_episodes, distinct_episodes
@@ -52,7 +53,7 @@ def fit(blank: Any, task: Task, options: EnvOptions, seed: int) -> Any:
     Its own settings and its adapters' are tuned in turn, each with the others held.
     """
     known = task.with_only_law if blank.privileged else task.without_truth
-    if not type(blank).__module__.startswith("rankgym."):
+    if not is_built_in(type(blank)):
         # A copy of its own, since PyTorch and `ufunc.at` write to read-only arrays too.
         known = copy.deepcopy(known.sealed)
     learner, given = _Learner(blank, known, seed), blank.params

@@ -99,7 +99,7 @@ def _progress_range(task: Task) -> tuple[np.ndarray, np.ndarray]:
     else:
         reach = np.full(problem.n_constraints, np.abs(layout.weights).max() * views.sum())
     reach = reach * task.extent.longest_period
-    can_fall = np.isin(np.arange(len(reach)), layout.groups[layout.weights < 0])
+    can_fall = layout.has_negative_weight
     if problem.impact and not problem.clicks:
         lowest, highest = task.extent.truth
         reach, can_fall = reach * max(highest, -lowest), can_fall | (lowest < 0)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from rankgym import controllers
 from rankgym._core.checks import check_known
 from rankgym.controllers.base import Controller, Hindsight
+from rankgym.controllers.files import is_built_in
 from rankgym.controllers.oracle import Oracle
 from rankgym.controllers.tuning import fit
 from rankgym.envs.options import EnvOptions
@@ -84,7 +85,7 @@ def _call(
     if required[:1] == ["env"] or (isinstance(found, type) and required):
         if not is_controller_class(found):
             env = _sealed(env, split="train")
-        elif not (_is_built_in(found) or issubclass(found, Hindsight)):
+        elif not (is_built_in(found) or issubclass(found, Hindsight)):
             # A controller takes a dev env to mean that it must not learn from dev.
             env = _sealed(env, split="dev" if env.options.split == "dev" else "train")
         return found(env, **({"seed": seed} if "seed" in parameters else {}), **settings)
@@ -188,18 +189,14 @@ def without_dev(policy: Any, env: RankingConstraintEnv, seed: int) -> Any:
         return policy
     params = policy.params | ({"use_dev": False} if "use_dev" in policy.params else {})
     # A built-in one keeps to `use_dev`, and can share the plan that the task already has.
-    task = env.task if _is_built_in(type(policy)) else _without(env.task, "dev")
+    task = env.task if is_built_in(type(policy)) else _without(env.task, "dev")
     return fit(policy.changed(params=params), task, env.options, seed)
 
 
 def _may_have_learned(controller: Controller, split: str) -> bool:
     if isinstance(controller, Hindsight) or not controller.learned:
         return False
-    return split == "train" or controller.params.get("use_dev", not _is_built_in(type(controller)))
-
-
-def _is_built_in(cls: type) -> bool:
-    return cls.__module__.startswith("rankgym.")
+    return split == "train" or controller.params.get("use_dev", not is_built_in(type(controller)))
 
 
 def _without(task: Task, split: str) -> Task:

@@ -44,11 +44,9 @@ class Books:
         self._is_a_service = False  # once it, or a worker on its ledger, has served by the clock
         self._cut_short: Period | None = None  # by `start_again`, just before the latest
         self._came_in_turn = True  # whether the latest period began as the one before it ran out
-        self._under_terms, layout = problem, problem.layout
-        self._can_fall = np.isin(
-            np.arange(problem.n_constraints), layout.groups[layout.weights < 0]
-        )
-        self._can_fall |= problem.impact and not problem.clicks
+        self._under_terms = problem
+        by_a_negative_score = problem.impact and not problem.clicks
+        self._can_fall = problem.layout.has_negative_weight | by_a_negative_score
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"lock": None}

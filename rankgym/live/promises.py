@@ -40,11 +40,11 @@ def columns_of(promises: Sequence[Promise]) -> tuple[np.ndarray, ...]:
     return tuple(np.ascontiguousarray(terms.T))
 
 
-def promises_of(problem: Problem, since: str = ALWAYS) -> list[Promise]:
+def promises_of(problem: Problem) -> list[Promise]:
     """Those that a model was fitted for. Every worker gives them the same ids."""
     terms = np.column_stack([problem.targets, problem.spec.shares, problem.cost]).tolist()
     return [
-        Promise(_FROM_A_MODEL + name, name, since, *own)
+        Promise(_FROM_A_MODEL + name, name, ALWAYS, *own)
         for name, own in zip(problem.names, terms, strict=True)
     ]
 

@@ -1,6 +1,5 @@
 """A live ranker's file, when it has no ledger: its books, and keeping other processes off them."""
 
-import hashlib
 import os
 from datetime import datetime
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from rankgym._core.checks import check_array, check_count
-from rankgym._core.files import process_lock
+from rankgym._core.files import mark_of, process_lock
 from rankgym.controllers.files import HOW_TO_SHARE
 from rankgym.live.books import Books, numbered
 from rankgym.live.period import FROM_AN_OLD_FILE, as_counts, by_name
@@ -43,7 +42,7 @@ def books_as_parts(books: Books) -> dict[str, Any]:
 def restore_books(books: Books, parts: dict[str, Any], source: str) -> None:
     """Undo `books_as_parts`. Counts stay their writers', so that a ledger takes each only once."""
     if "periods" not in parts:
-        parts = _from_one_period(books, parts, FROM_AN_OLD_FILE + _mark_of(source))
+        parts = _from_one_period(books, parts, FROM_AN_OLD_FILE + mark_of(source))
     books.promises = []
     books.promise(map(checked_promise, parts["promises"]))
     index, size = books.groups.index, len(books.groups.names)
@@ -101,15 +100,11 @@ def _changes(books: Books, since: str, *terms: Any) -> list[Any]:
     return [Promise(f"file:{since}:{name}", name, since, *row) for name, row in pairs]
 
 
-def _mark_of(source: str) -> str:
-    return hashlib.sha256(os.fsencode(source)).hexdigest()[:32]
-
-
 def serve_alone(source: str) -> FileLock:
     """A claim on serving from this `source`, which lasts while the result is kept."""
     if (lock := _SERVING.get((os.getpid(), source))) is not None:
         return lock
-    lock = process_lock(f"serving-{_mark_of(source)}")
+    lock = process_lock("serving", source)
     try:
         lock.acquire(timeout=0)
     except Timeout:

@@ -60,7 +60,8 @@ class Sharing:
         self._waiting: SimpleQueue[Future[None]] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._is_down = False
-        self._last_request = self._last_sync = -1.0, time.monotonic()  # the share gone, and when
+        self._last_request = -1.0, time.monotonic()  # the share gone, and when
+        self._gone_at_sync = -1.0
 
     def _join(self) -> None:
         """Bring the ledger the promises that it lacks, and any counts from the model's file."""
@@ -104,11 +105,11 @@ class Sharing:
             gone = period.clock(moment)[0]
         (before, then), self._last_request = self._last_request, (gone, now)
         is_fast = abs(gone - before) * _INTERVAL > _FINEST_SHARE * (now - then)
-        is_far = abs(gone - self._last_sync[0]) >= _FINEST_SHARE or not period.is_read
+        is_far = abs(gone - self._gone_at_sync) >= _FINEST_SHARE or not period.is_read
         by_the_clock = moment and abs((moment - datetime.now(UTC)).total_seconds()) < _INTERVAL
         if self._is_down or by_the_clock or not (is_fast and is_far):
             return False
-        self._last_sync = gone, now
+        self._gone_at_sync = gone
         self.sync(also=[period], wait=_WAIT_IN_A_REQUEST)
         return True
 

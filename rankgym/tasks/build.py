@@ -18,6 +18,8 @@ from rankgym.catalog import TASKS, NamedTask, find_task
 from rankgym.datasets.own import is_table, read_own, refuse_columns
 from rankgym.datasets.requests import Dataset, Requests, with_churn
 from rankgym.problem import Problem
+from rankgym.solvers.lists import select
+from rankgym.solvers.response import supplies
 from rankgym.tasks.constraints import (
     group_weights,
     matrix_weights,
@@ -121,12 +123,11 @@ def _problem(
 def _with_usual_sizes(task: Task) -> Problem:
     """The problem with what a live ranker must know of the training requests."""
     train, problem = task.requests["train"], task.problem
-    sample = train.take(np.linspace(0, len(train) - 1, min(len(train), _SAMPLED)).astype(int))
+    rows = np.linspace(0, len(train) - 1, min(len(train), _SAMPLED)).astype(int)
+    sample = train.take(rows)
     scores = sample.as_matrix(sample.scores, -np.inf)
-    is_listed = scores > -np.inf
-    largest = np.abs(scores, where=is_listed, out=np.zeros(scores.shape)).max(axis=1)
-    ordered = -np.sort(-scores, axis=1) if problem.impact else np.sort(is_listed, axis=1)[:, ::-1]
-    supply = np.where(ordered > -np.inf, ordered, 0) @ problem.exposure_weights[: scores.shape[1]]
+    largest = np.abs(scores, where=scores > -np.inf, out=np.zeros(scores.shape)).max(axis=1)
+    supply = supplies(problem.spec, select(task.lists("train"), rows))
     sizes = tuple(np.quantile(largest, [0.02, 1]).tolist()) if largest.any() else ()
     return replace(problem, score_sizes=sizes, usual_supply=supply.mean() * problem.sample_rate)
 
