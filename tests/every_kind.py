@@ -12,6 +12,7 @@ SETTINGS = {
     "unconstrained": {},
     "fixed-price": {},
     "proportional": {"gain": 0.1},
+    "pid": {"kp": 0.1, "ki": 0.01, "kd": 0.1},
     "myopic": {},
     "stationary": STEPS,
     "cost-aware": STEPS | {"forecasts": 2},

@@ -5,7 +5,7 @@ import numpy as np
 
 import rankgym  # noqa: F401
 
-TUNED = ["proportional", "stationary", "predictive", "cost-aware"]
+TUNED = ["proportional", "pid", "stationary", "predictive", "cost-aware"]
 ONLINE = ["unconstrained", "fixed-price", "myopic", *TUNED, "lookahead", "pretrained"]
 
 

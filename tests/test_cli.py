@@ -31,7 +31,7 @@ def test_evaluate_scores_every_controller_on_your_own_data(cli, own_files):
     regrets = pd.read_csv("out/table.csv").groupby("policy", sort=False)["regret"].mean()
     assert (status, list(regrets.index)) == (
         0,
-        [*ONLINE[:2], "proportional", "myopic", *ONLINE[4:], "oracle"],
+        [*ONLINE[:2], "proportional", "pid", "myopic", *ONLINE[5:], "oracle"],
     )
     assert all(word in out for word in ("objective", "utility", "nDCG", "violation", "regret", "±"))
     assert re.search(r"Saved \S+ .* targets met: \d+% on dev, \d+% on test", out)

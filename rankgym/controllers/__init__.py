@@ -16,6 +16,7 @@ from rankgym.controllers.logged import Logged
 from rankgym.controllers.lookahead import Lookahead
 from rankgym.controllers.myopic import Myopic
 from rankgym.controllers.oracle import Oracle
+from rankgym.controllers.pid import PID
 from rankgym.controllers.predictive import Predictive
 from rankgym.controllers.pretrained import Pretrained
 from rankgym.controllers.proportional import Proportional
@@ -45,6 +46,7 @@ REGISTRY: dict[str, Factory] = {
     "logged": Logged,
     "fixed-price": FixedPrice,
     "proportional": Proportional,
+    "pid": PID,
     "myopic": Myopic,
     "stationary": Stationary,
     "predictive": Predictive,

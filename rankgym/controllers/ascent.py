@@ -15,6 +15,7 @@ from rankgym.controllers.tuning import Params, log_grid, uses_settings
 from rankgym.tasks.task import Task
 
 _BETA2, _EPSILON = 0.999, 1e-8
+_STARTS = ("zero", "clearing")
 _MOMENTA = (0.0, 0.5, 0.9, 0.98)
 
 # What is remembered of one price.
@@ -63,8 +64,29 @@ def project(price: float, cost: float) -> float:
     return min(max(price, 0.0), cost)
 
 
-class PriceAscent(TunedSideBySide):
-    """The settings of such a controller, the grid that tunes them, and its first prices."""
+class FromFirstPrices(TunedSideBySide):
+    """A controller whose setting `start` gives each period's first prices."""
+
+    tuned_on_request = ("start",)
+
+    def check_params(self) -> None:
+        check_choice("start", self.params["start"], (None, *_STARTS))
+
+    @uses_settings("start")
+    def learn(self, task: Task) -> dict[str, Any]:
+        zeros = np.zeros(self.problem.n_constraints)
+        return {"first_prices": zeros if self.params["start"] == "zero" else task.train_plan.prices}
+
+    def check_learned(self) -> None:
+        check_array("first_prices", self.learned["first_prices"], (self.problem.n_constraints,))
+
+    def from_each_start(self, candidates: list[Params]) -> list[Params]:
+        """The `candidates` from each start. Tuning keeps to a start that is given."""
+        return [each | {"start": start} for start in _STARTS for each in candidates]
+
+
+class PriceAscent(FromFirstPrices):
+    """The settings of such a controller, and the grid that tunes them."""
 
     defaults = {"optimizer": None, "lr": None, "momentum": None, "start": "zero"}
     side_by_side = ("optimizer", "lr", "momentum")
@@ -78,7 +100,7 @@ class PriceAscent(TunedSideBySide):
 
     def check_params(self) -> None:
         check_choice("optimizer", self.params["optimizer"], (None, "sgd", "adam"))
-        check_choice("start", self.params["start"], ("zero", "clearing"))
+        super().check_params()
         check_number("lr", self.params["lr"])
         check_number("momentum", self.params["momentum"], below=1)
         if self.params["optimizer"] == "sgd" and self.params["momentum"]:
@@ -86,14 +108,12 @@ class PriceAscent(TunedSideBySide):
 
     @uses_settings("start")
     def learn(self, task: Task) -> dict[str, Any]:
-        is_zero = self.params["start"] == "zero"
-        first = np.zeros(self.problem.n_constraints) if is_zero else task.train_plan.prices
         # Impact is on the scores' scale, so Adam's epsilon must be too.
         epsilon = _EPSILON * (task.score_scales[0] if self.problem.impact else 1.0)
-        return {"first_prices": first, "epsilon": epsilon}
+        return super().learn(task) | {"epsilon": epsilon}
 
     def check_learned(self) -> None:
-        check_array("first_prices", self.learned["first_prices"], (self.problem.n_constraints,))
+        super().check_learned()
         check_array("epsilon", self.learned["epsilon"], ())
 
     def first_memory(self) -> np.ndarray:
@@ -109,7 +129,9 @@ class PriceAscent(TunedSideBySide):
         grid += [("adam", lr, b) for b in _MOMENTA for lr in log_grid(1e-3 * price, 1e2 * price)]
         optimizer = self.params["optimizer"] or ("adam" if self.params["momentum"] else None)
         kept = (row for row in grid if optimizer in (None, row[0]))
-        return [dict(zip(self.side_by_side, row, strict=True)) for row in kept]
+        return self.from_each_start(
+            [dict(zip(self.side_by_side, row, strict=True)) for row in kept]
+        )
 
     def at_full_traffic(self) -> Self:
         """The best step of a price shrinks with the root of the number of requests."""

@@ -42,6 +42,8 @@ class Controller:
     privileged: ClassVar[bool] = False  # Whether it is told the law of a world that reacts.
     # The settings whose candidates can play in one batch. See `TunedSideBySide`.
     side_by_side: ClassVar[tuple[str, ...]] = ()
+    # Settings that have a default, but are tuned if they are given as "tune".
+    tuned_on_request: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, env: Any, seed: int = 0, **params: Any) -> None:
         check_count("seed", seed, least=0)
@@ -59,7 +61,8 @@ class Controller:
         given = {name: value for name, value in params.items() if value is not None}
         defaults = self.defaults_for(env, given)
         check_known(f"setting of {type(self).__name__}:", params, defaults)
-        self.params = defaults | given
+        to_tune = [name for name in self.tuned_on_request if str(given.get(name)) == "tune"]
+        self.params = defaults | given | dict.fromkeys(to_tune)
         self._check_all_params()
         lotteries = "matrix" if self.form.name == "matrix" else "ranking"
         vars(self).update(vars(fit(self, env.task, EnvOptions(action=lotteries), seed)))

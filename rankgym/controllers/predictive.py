@@ -37,7 +37,7 @@ class Predictive(Forecasting):
         optimizer: "sgd" or "adam". This and the next two are tuned on dev if left out.
         lr: The size of a price's step.
         momentum: Adam's beta1.
-        start: A period's first prices: "zero", or "clearing" for those of the train split.
+        start: A period's first prices: "zero", "clearing" for those of the train split, or "tune".
     """
 
     @uses_settings("start")

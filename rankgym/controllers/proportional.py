@@ -9,11 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from rankgym._core.checks import check_number
-from rankgym._core.jit import unlocked
+from rankgym._core.jit import inlined, unlocked
 from rankgym.controllers.base import Params, TunedSideBySide
 from rankgym.controllers.decisions import Ranked
 from rankgym.controllers.tuning import log_grid
 from rankgym.situation import Situation, candidates_of, lag, share_done
+from rankgym.solvers.lists import Candidates
 from rankgym.solvers.objective import ProblemSpec, item_prices, utility_scale
 from rankgym.solvers.sorting import sort_descending
 from rankgym.tasks.task import Task
@@ -63,10 +64,22 @@ def _rank(
         for j in range(len(bonus)):
             behind = max(lag(spec, situation, row, j, due), 0.0)
             bonus[j] = min(gain * behind, situation.cost[row, j])
-        scale = utility_scale(spec, candidates.relevance)
-        item_prices(candidates, bonus, keys)
-        for slot in range(len(keys)):
-            score = candidates.relevance[slot]
-            boost = keys[slot] * score if spec.impact else keys[slot]
-            keys[slot] = scale * score + boost if score > -np.inf else score
-        sort_descending(keys, rankings[row])
+        sort_with_bonuses(spec, candidates, bonus, keys, rankings[row])
+
+
+@inlined
+def sort_with_bonuses(
+    spec: ProblemSpec,
+    candidates: Candidates,
+    bonuses: np.ndarray,
+    keys: np.ndarray,
+    ranking: np.ndarray,
+) -> None:
+    """Write the `ranking` by relevance plus each item's groups' `bonuses`. `keys` is a buffer."""
+    scale = utility_scale(spec, candidates.relevance)
+    item_prices(candidates, bonuses, keys)
+    for slot in range(len(keys)):
+        score = candidates.relevance[slot]
+        boost = keys[slot] * score if spec.impact else keys[slot]
+        keys[slot] = scale * score + boost if score > -np.inf else score
+    sort_descending(keys, ranking)

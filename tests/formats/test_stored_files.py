@@ -52,7 +52,8 @@ def test_a_benchmarks_folder_gives_its_report(cli, folder, regret):
 
 @pytest.mark.parametrize("saved_again", [False, True])
 @pytest.mark.parametrize(
-    "name", [*ONLINE, "cost-aware-clicks", "proportional-season", "live-agent"]
+    "name",
+    [*sorted(set(ONLINE) - {"pid"}), "cost-aware-clicks", "proportional-season", "live-agent"],
 )
 def test_a_live_ranker_of_format_2_goes_on_as_the_release_that_saved_it(name, saved_again):
     ranker = rankgym.load_controller(FORMAT_2 / f"{name}.npz")

@@ -24,6 +24,7 @@ _COLOURS = {
     "logged": "#b5a27a",
     "fixed-price": "#8c564b",
     "proportional": "#a8a91c",
+    "pid": "#5f6b0a",
     "myopic": "#17becf",
     "stationary": "#1f77b4",
     "predictive": "#9467bd",
