@@ -91,8 +91,6 @@ def inspect(split: str, plot: Path | None, out: Path | None, force: bool, **opti
     click.echo(
         f"\nThe targets {verdict} costs {loss:z.5g} of {free_utility:.6g} in utility{share}."
     )
-    if task.problem.reacts:
-        click.echo("These figures leave out how the world reacts. `evaluate` counts that too.")
     if cheap := list(groups["group"][groups["price"] > groups["cost"]]):
         click.echo(f"The price is above the cost, so falling short pays, for: {listing(cheap)}.")
     if out:

@@ -67,14 +67,12 @@ def plans_for(
     elif key not in solved and _is_full(solved, task):
         solved.clear()  # Training draws new episodes without end.
     if key not in solved:
-        truth, more = task.lists(split, truth=True), amounts - spec.amounts
-        cases = [(select(truth, rows), task.targets_for(split, rows) + more) for rows in ordered]
+        needs = [task.targets_for(split, rows) + (amounts - spec.amounts) for rows in ordered]
         if task.problem.season:
-            solved[key] = best_season(spec, cases)
-        elif keeps_order:
-            solved[key] = [_reactive_plan(task, split, episode.rows, cases[0][1], cost.copy())]
+            lists = (select(task.lists(split, truth=True), rows) for rows in ordered)
+            solved[key] = best_season(spec, list(zip(lists, needs, strict=True)))
         else:
-            solved[key] = [best_plan(spec, *cases[0], cost.copy())]
+            solved[key] = [period_plan(task, split, ordered[0], needs[0], cost.copy())]
     if keeps_order:
         return [(solved[key][0], np.arange(len(episode.rows)))]
     places = [rows.argsort(kind="stable").argsort() for rows in periods]
@@ -91,16 +89,18 @@ def _is_full(solved: dict[Any, list[Plan]], task: Task) -> bool:
     return len(solved) > _MOST_KEPT or len(solved) * size > _MOST_BYTES_KEPT
 
 
-def _reactive_plan(
+def period_plan(
     task: Task, split: str, rows: np.ndarray, need: np.ndarray, cost: np.ndarray
 ) -> Plan:
+    """The best plan for one period's requests `rows`, under the task's law if it has one."""
     spec, requests = task.problem.spec, task.requests[split]
+    lists = select(task.lists(split, truth=True), rows)
+    if not task.problem.reacts:
+        return best_plan(spec, lists, need, cost)
     if requests.churn is not None:
         following, ideal = task.visits(split, rows)[0], task.ideal_utility[split][rows]
-        lists = select(task.lists(split, truth=True), rows)
-        return best_churn_plan(
-            spec, lists, Visits(following, requests.churn[rows], ideal), need, cost
-        )
+        visits = Visits(following, requests.churn[rows], ideal)
+        return best_churn_plan(spec, lists, visits, need, cost)
     own = requests.take(rows)
     lists = replace(task, requests={split: own}).lists(split, truth=True)
     assert own.fatigue is not None

@@ -12,6 +12,7 @@ from logs import log_env, log_keywords, random_log
 
 import rankgym
 from rankgym import controllers
+from rankgym.evaluation.inspection import inspect_targets
 
 LAWS = {"churn": {"session": 4, "churn": 3}, "fatigue": {"fatigue": 1.5, "recovery": 0.2}}
 laws = pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
@@ -206,3 +207,14 @@ def test_informed_holds_up_under_a_harsher_law(name, harder):
     env = gym.make(f"RankConstraint-{name}-v0", split="test", periods=10, test_periods=10, **harder)
     scores = [play(controllers.make(each, env), env)[1] for each in ("stationary", "informed")]
     assert scores[1] > scores[0] - 10
+
+
+@pytest.mark.parametrize("law", [{"session": 4, "churn": 1.0}, {"fatigue": 0.5}])
+def test_inspect_plans_under_the_law(law):
+    env = small_env(temporal=True, cutoff=3, cost=1e4, **law)
+    best = rankgym.evaluate(controllers.make("oracle", env), env, 1).iloc[0]
+    task = env.unwrapped.task
+    found, blind = (inspect_targets(each, "test") for each in (task, task.without_reactions))
+    assert (found.feasible_periods, best["violation"]) == (1, 0)
+    assert found.utility == pytest.approx(best["utility"], rel=1e-3)
+    assert found.utility < min(0.99 * blind.utility, found.free_utility)
