@@ -27,6 +27,7 @@ class Strategy:
     noise: float = 0.08  # the perturbations' standard deviation
     learning_rate: float = 0.03
     clip: float = 6.0  # the most that one pair counts for, in median differences
+    decay: float = 0.0  # the share of the way back to the first weights that a generation goes
     pairs: int = 0  # in a generation; 0 for as many as leave room for 200 generations
 
     def pairs_for(self, steps: int, episode_length: int) -> int:
@@ -45,6 +46,10 @@ class Evolution:
     generation: int = 0
     first_moment: np.ndarray = field(default_factory=lambda: np.zeros(1))
     second_moment: float = 0.0
+    first_weights: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.first_weights = self.weights
 
     def improve(self, population: Population, envs: RankingConstraintVectorEnv, done: float) -> int:
         """Play a generation, when this share of the run is `done`. Returns its env steps."""
@@ -69,7 +74,10 @@ class Evolution:
         self.second_moment = _MEMORY * self.second_moment + (1 - _MEMORY) * size
         step = self.first_moment / (1 - _MOMENTUM**self.generation)
         step /= np.sqrt(self.second_moment / (1 - _MEMORY**self.generation)) + 1e-12
-        self.weights = self.weights + strategy.learning_rate * care * (1 - 0.9 * done) * step
+        back = strategy.decay * (self.first_weights - self.weights)
+        self.weights = self.weights + (1 - 0.9 * done) * (
+            strategy.learning_rate * care * step + back
+        )
         return steps
 
 

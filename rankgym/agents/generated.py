@@ -106,15 +106,20 @@ def _catalogue(rng: np.random.Generator, kind: str) -> dict[str, Any]:
 
 
 def _random_log(rng: np.random.Generator) -> dict[str, Any]:
-    """Days of unequal traffic, on which each user may make several requests in a row."""
-    days, sellers, listed, burst = 30, rng.integers(4, 12), rng.integers(8, 25), rng.choice([1, 6])
+    """Days of unequal traffic, on which each user may make many requests in a row.
+
+    Such a user's lists may lack a seller altogether, whose exposure then stalls at any price.
+    """
+    days, sellers, listed = 30, rng.integers(4, 12), rng.integers(8, 25)
+    burst, variety = rng.choice([1, 6, 20]), log_uniform(rng, 0.3, 5)
     usual = np.exp(rng.uniform(np.log(40), np.log(300)))
     users = 1 + rng.poisson(usual / burst * rng.lognormal(0, rng.uniform(0.1, 0.5), days))
     peak = rng.uniform(1, 3, 2)
     arrivals = np.repeat(np.arange(days), users) + 0.99 * rng.beta(peak[0], peak[1], users.sum())
     user = np.repeat(np.arange(len(arrivals)), rng.geometric(1 / burst, len(arrivals)))
     seconds = 86_400 * arrivals[user] + rng.uniform(0, 600, len(user))
-    seller = rng.integers(sellers, size=(len(user), listed))
+    mixes = rng.dirichlet(np.full(sellers, variety), len(arrivals)).cumsum(axis=1)[user, None, :-1]
+    seller = (rng.random((len(user), listed, 1)) > mixes).sum(axis=2)
     liking = rng.normal(0, 0.3, sellers) + rng.normal(0, 0.5, (len(arrivals), sellers))
     log = {
         "request": np.arange(len(user)).repeat(listed),

@@ -10,7 +10,7 @@ from rankgym.agents.agent import layers_of
 from rankgym.agents.episodes import TrainingEpisodes
 from rankgym.agents.evolution import Evolution, Population, Strategy
 from rankgym.agents.generated import generated_task
-from rankgym.agents.stages import finishing_population, finishing_scales
+from rankgym.agents.stages import finishing_population, finishing_scales, finishing_strategy
 from rankgym.agents.training import new_model, one_thread
 from rankgym.agents.vec_env import SubEnvs
 from rankgym.controllers.finish import LONGEST_IN_TRAINING, first_finish
@@ -24,8 +24,8 @@ from rankgym.tasks.task import Task
 
 _STEPS_PER_UPDATE, _NUM_ENVS, _EPISODES = 32, 12, 16
 _REMEMBERED_STEPS, _USUAL_REWARD, _SMALLEST_SIZE = 500, 0.02, 2e-3
-# Each generation plays one problem, so its step is small.
-_STRATEGY, _PAIRS, _PAIRS_IF_LARGE, _LARGE = Strategy(learning_rate=0.012), 16, 6, 4_000
+_LEARNING_RATE = 0.012  # It is small, as each generation plays one problem.
+_PAIRS, _PAIRS_IF_LARGE, _LARGE = 16, 6, 4_000
 _MORE_PROBLEMS = 4  # The finish solves nothing in hindsight, so it can afford so many times more.
 
 
@@ -69,9 +69,11 @@ def _evolve_finish(layers: Layers, problems: int, generations: int, seed: int) -
         return finishing_population(player, task), envs, finishing_scales(player)
 
     (weights,) = first_finish(len(FEATURES), LONGEST_IN_TRAINING + 1, np.random.default_rng(seed))
-    evolution = Evolution(weights, np.ones(len(weights)), _STRATEGY, seed)
+    evolution = Evolution(weights, np.ones(len(weights)), Strategy(), seed)
     for generation in progress(range(generations), "evolving", "generation"):
         population, envs, evolution.scales = contest(generation % problems)
+        clip = finishing_strategy(envs.problem).clip
+        evolution.strategy = Strategy(learning_rate=_LEARNING_RATE, clip=clip)
         evolution.improve(population, envs, generation / generations)
     return evolution.weights[None].astype(np.float32)
 

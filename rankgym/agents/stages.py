@@ -11,7 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList, Conve
 from stable_baselines3.common.logger import Logger
 
 from rankgym.agents.checkpoints import Checkpoints
-from rankgym.agents.evolution import Evolution, Population
+from rankgym.agents.evolution import Evolution, Population, Strategy
 from rankgym.controllers.decisions import RANKINGS
 from rankgym.controllers.finish import acting_late, finish_shapes, is_steered
 from rankgym.controllers.network import NetworkController
@@ -21,9 +21,10 @@ from rankgym.controllers.tuning import one_by_one, successive_halving
 from rankgym.envs.options import EnvOptions
 from rankgym.envs.tokens import Tokenizer
 from rankgym.envs.vector import RankingConstraintVectorEnv
+from rankgym.problem import Problem
 from rankgym.tasks.task import Task
 
-_CARRIED = ("weights", "generation", "first_moment", "second_moment")
+_CARRIED = ("weights", "first_weights", "generation", "first_moment", "second_moment")
 _USUAL_SIZE = 600  # requests x constraints
 
 
@@ -124,6 +125,15 @@ def model_free_scales() -> np.ndarray:
     scales = np.full((1, SIZE), 0.7)
     by_part(scales).pacing[:], by_part(scales).page[:] = 1.0, 1.5
     return scales[0]
+
+
+def finishing_strategy(problem: Problem) -> Strategy:
+    """Prices alone start near their best, and what is left to learn is a rare, costly miss.
+
+    So that must count nearly in full, and weights that make no difference on train must not wander.
+    Steering has far to go, through luck that is best clipped.
+    """
+    return Strategy() if is_steered(problem) else Strategy(clip=60.0, decay=0.02)
 
 
 def finishing_population(controller: NetworkController, task: Task) -> Population:

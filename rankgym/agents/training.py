@@ -33,6 +33,7 @@ from rankgym.agents.stages import (
     evolve,
     finishing_population,
     finishing_scales,
+    finishing_strategy,
     learn,
     model_free_population,
     model_free_scales,
@@ -81,7 +82,7 @@ def train(
         action: "prices", the default; or "scores", for a network that gives the ranking itself.
         plain: Train the model-free network, on the env's own observations and reward.
         hyperparameters: For the SB3 class, in place of the recipe's. For "es": `noise`,
-            `learning_rate`, `clip` and `pairs`.
+            `learning_rate`, `clip`, `decay` and `pairs`.
         show_progress: Whether to show a bar.
         callback: As for SB3's `learn`. Under "es" it is called after each generation. If it stops
             the training, the best checkpoint so far is kept.
@@ -133,14 +134,15 @@ def _evolve(
     checkpoints: Checkpoints, task: Task, recipe: Recipe, steps: range, seed: int, callback: Any
 ) -> None:
     agent: Any = checkpoints.agent
-    strategy = Strategy(**recipe.hyperparameters) if recipe.algo == "es" else Strategy()
+    is_finish = recipe.algo != "es"
+    strategy = finishing_strategy(task.problem) if is_finish else Strategy(**recipe.hyperparameters)
     count = 2 * strategy.pairs_for(len(steps), task.problem.horizon * (task.problem.season or 1))
-    if recipe.algo == "es":
+    if not is_finish:
         envs = RankingConstraintVectorEnv(count, task=task, observation="dict")
         population, scales = model_free_population(envs), model_free_scales()
     else:
         envs = RankingConstraintVectorEnv(
-            count, task=task, action="ranking", drift=needs_drift(task)
+            count, task=task, action="ranking", resample=True, drift=needs_drift(task)
         )
         if resumed := checkpoints.state["stage"].get("agent"):
             agent.set_weights(resumed)
