@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rankgym.evaluation.scoring import evaluate
     from rankgym.live import LiveRanker, load_controller
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "LiveRanker",
     "RankingConstraintEnv",

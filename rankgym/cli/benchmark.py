@@ -15,7 +15,7 @@ from rankgym.cli.options import (
     task_keywords,
     task_options,
 )
-from rankgym.evaluation.benchmark.suites import SUITES
+from rankgym.evaluation.benchmark.suites import SUITES, TRACKS
 
 if TYPE_CHECKING:
     from rankgym._core.files import Outputs
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 @click.option("--policy", "-p", metavar="NAME", help="For --suite: module:factory, or any policy.")
 @click.option("--param", "params", multiple=True, metavar="KEY=VALUE", help="The policy's setting.")
 @click.option("--only", metavar="TASKS", help="Some of the suite's tasks, such as Shift,Clicks.")
+@click.option(
+    "--track", type=click.Choice(TRACKS), help="For --suite: what its envs give.  [default: open]"
+)
 @task_options
 @click.option("--out", "-o", type=FOLDER, help="[default: runs/EXPERIMENT]")
 @click.option("--jobs", "-j", type=click.IntRange(1), help="Local processes.  [default: all cores]")
@@ -40,6 +43,7 @@ def benchmark(
     policy: str | None,
     params: tuple[str, ...],
     only: str | None,
+    track: str | None,
     out: Path | None,
     jobs: int | None,
     scheduler: str | None,
@@ -56,8 +60,8 @@ def benchmark(
     from rankgym.evaluation.table_files import write_table
 
     keywords = task_keywords(options, default={})
-    if suite or policy or params or only:
-        planned, name, published = _plan_entry(suite, policy, params, only, keywords)
+    if suite or policy or params or only or track:
+        planned, name, published = _plan_entry(suite, policy, params, only, track, keywords)
     else:
         planned, name, published = _plan_experiment(keywords)
     if published and with_report:
@@ -91,16 +95,19 @@ def _plan_entry(
     policy: str | None,
     params: tuple[str, ...],
     only: str | None,
+    track: str | None,
     keywords: dict[str, Any],
 ) -> tuple[list["Job"], str, bool]:
     """The jobs, their folder's name, and whether the published runs stand beside them."""
     from rankgym.evaluation.benchmark.experiment import suite_experiment
 
     if not (suite and policy):
-        raise ValueError("--suite and --policy go together, and --param and --only need both")
+        raise ValueError(
+            "--suite and --policy go together, and --param, --only and --track need both"
+        )
     if keywords:
         raise ValueError("a suite's tasks are fixed, so it takes no task options; see --only")
-    entry = assignments(params) | {"policy": policy}
+    entry = assignments(params) | {"policy": policy} | ({"track": track} if track else {})
     tasks = [name.strip() for name in only.split(",")] if only else None
     name = re.sub(r"[^\w.]+", "-", f"{suite} {entry.get('name', policy)}")
     return suite_experiment(suite, entry, tasks), name, True
@@ -143,21 +150,21 @@ def report(sources: tuple[Path, ...], published: bool, out: Path | None, force: 
 
 
 def _report(sources: list[Path], published: bool, out: Path, outputs: "Outputs") -> None:
-    from rankgym.evaluation.report.leaderboard import REFERENCE, interval_text, readable
+    from rankgym.evaluation.report.breaches import breach_notes
+    from rankgym.evaluation.report.leaderboard import readable
     from rankgym.evaluation.report.page import write_report
+    from rankgym.evaluation.report.scores import MEANING, readable_scores
     from rankgym.evaluation.report.sources import read_results
     from rankgym.evaluation.table_files import as_text
 
-    results = read_results(sources, published)
-    board, scores = write_report(results, out, outputs)
+    board, scores = write_report(read_results(sources, published), out, outputs)
     if published and sources:  # One's own rows, each under the task's leader.
-        own = {run["run"]["policy"] for run in results.runs if not run.get("is_published")}
-        board = board[board["policy"].isin(own) | (board["policy"] == board["leader"])]
-    click.echo(
-        as_text(readable(board)[["task", "cost", "policy", "regret", "targets met"]], left=3)
-    )
+        board = board[board["is_entrant"] | (board["policy"] == board["leader"])]
+    shown = ["task", "cost", "policy", "regret", "of the objective", "targets met"]
+    click.echo(as_text(readable(board)[shown], left=3))
     for suite, table in scores.groupby("suite", sort=False):
-        text = table.assign(score=[interval_text(row, "score") for _, row in table.iterrows()])
-        click.echo(f"\nScore ({suite}): regret as a share of {REFERENCE}'s, in the geometric mean")
-        click.echo(as_text(text[["policy", "score"]]))
+        click.echo(f"\nScore ({suite}): {MEANING}")
+        click.echo(as_text(readable_scores(table), left=2))
+    for note in breach_notes(board):
+        click.echo(note)
     click.echo(f"\nWrote {out / 'report.html'}")

@@ -15,6 +15,8 @@ from rankgym.controllers.oracle import Oracle
 from rankgym.controllers.tuning import fit
 from rankgym.envs.options import EnvOptions
 from rankgym.envs.single import RankingConstraintEnv
+from rankgym.evaluation.benchmark.suites import OPEN
+from rankgym.evaluation.tracks import on_track
 from rankgym.tasks.task import Task
 
 PRIVILEGED = "privileged: told the law"
@@ -56,9 +58,10 @@ def make_policy(
     seed: int,
     settings: dict[str, Any],
     train_env: Any = None,
+    track: str = OPEN,
 ) -> Made:
     """`build_policy`, with all that a factory returned. It gets `train_env`, if that is given."""
-    result = _call(found, env, seed, settings, train_env)
+    result = _call(found, env, seed, settings, train_env, track)
     if type(result) is not tuple:
         return Made(result)
     if not 1 <= len(result) <= len(Made._fields):
@@ -69,7 +72,12 @@ def make_policy(
 
 
 def _call(
-    found: Any, env: RankingConstraintEnv, seed: int, settings: dict[str, Any], train_env: Any
+    found: Any,
+    env: RankingConstraintEnv,
+    seed: int,
+    settings: dict[str, Any],
+    train_env: Any,
+    track: str,
 ) -> Any:
     """Goes by how `found` can be called."""
     if hasattr(found, "predict") and not isinstance(found, type):
@@ -81,10 +89,11 @@ def _call(
     required = _required(found, settings)
     if gets_dev_env(found, settings):
         train_env = _sealed(env, split="train") if train_env is None else train_env
-        return found(train_env, _sealed(env, split="dev", resample=False), seed, **settings)
+        dev_env = on_track(_sealed(env, split="dev", resample=False), track)
+        return found(train_env, dev_env, seed, **settings)
     if required[:1] == ["env"] or (isinstance(found, type) and required):
         if not is_controller_class(found):
-            env = _sealed(env, split="train")
+            env = on_track(_sealed(env, split="train"), track)
         elif not (is_built_in(found) or issubclass(found, Hindsight)):
             # A controller takes a dev env to mean that it must not learn from dev.
             env = _sealed(env, split="dev" if env.options.split == "dev" else "train")

@@ -45,11 +45,14 @@ def read_table(path: Path) -> pd.DataFrame:
 def as_text(table: pd.DataFrame, form: str = "simple", left: int = 1) -> str:
     """A table of strings in one of tabulate's forms, with the first `left` columns flush left."""
     if form == "pipe":
-        table = table.map(
-            lambda cell: re.sub(r"([\\`*_<>|&$~\[\]])", r"\\\1", " ".join(cell.split()))
-        )
+        table = table.map(as_markdown)
     align = ["left"] * left + ["right"] * (table.shape[1] - left)
     return tabulate(table.to_numpy(), list(table), form, disable_numparse=True, colalign=align)
+
+
+def as_markdown(text: str) -> str:
+    """One line that Markdown shows as it is."""
+    return re.sub(r"([\\`*_<>|&$~\[\]])", r"\\\1", " ".join(text.split()))
 
 
 def _as_text(cell: object) -> object:

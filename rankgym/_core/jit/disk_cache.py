@@ -34,7 +34,7 @@ from numba.core.serialize import dumps
 from rankgym._core.files import write_bytes
 
 _ROOT = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rankgym")
-_FOLDER = Path(_ROOT, "compiled").absolute()
+FOLDER = Path(_ROOT, "compiled").absolute()
 _PLUMBING = sorted(Path(__file__).parent.glob("*.py"))
 _TOOLS = (
     sys.implementation.cache_tag,
@@ -83,7 +83,7 @@ class _KernelFiles(NullCache):
         processor = context.codegen().magic_tuple()
         kinds = [spelled(kind) for kind in signature]
         key = repr((_code_hash(self.function), self.options, _TOOLS, processor, kinds))
-        return _FOLDER / f"{self.name}-{hashlib.sha256(key.encode()).hexdigest()[:20]}.nbc"
+        return FOLDER / f"{self.name}-{hashlib.sha256(key.encode()).hexdigest()[:20]}.nbc"
 
 
 @cache
@@ -133,9 +133,9 @@ def spelled(kind: Any) -> str:
 
 def check_writable() -> Path:
     """The folder of compiled kernels. Raises `OSError` if none can be kept there."""
-    _FOLDER.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=_FOLDER).close()
-    return _FOLDER
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=FOLDER).close()
+    return FOLDER
 
 
 @cache

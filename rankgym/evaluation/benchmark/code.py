@@ -1,4 +1,4 @@
-"""Hashes of the code behind a run, so that a change to any of it outdates the run."""
+"""Hashes of the code behind a run and of the files that it reads, so that a change outdates it."""
 
 import ast
 import hashlib
@@ -9,12 +9,15 @@ import sys
 import sysconfig
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from rankgym._core.files import checksum_of
+from rankgym._core.jit.disk_cache import FOLDER as KERNELS
 
 _PACKAGE = Path(__file__).parents[2]
 _LIBRARIES = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
@@ -22,6 +25,7 @@ _NOT_OWN = [_PACKAGE, *map(Path, _LIBRARIES)]
 # Code that mentions one of these can import what its import statements do not show.
 _LOADERS = {"importlib", "__import__", "runpy", "pkgutil", "exec", "eval", "sys.path", "site"}
 _STARTED = time.time()
+_OPENED: list[dict[str, bool]] = []  # For each `noting_reads`: whether each file was written.
 
 
 class Code(NamedTuple):
@@ -31,12 +35,12 @@ class Code(NamedTuple):
     libraries: tuple[Path, ...] = ()  # the top file of each installed package that those import
     is_dynamic: bool = False  # whether running it may import more
 
-    def digest(self) -> str:
+    def digest(self, read_on_import: Iterable[str]) -> str:
         if not self.own:
             return ""
         # Installing a package writes its files anew, so the time stands for its version.
         installed = [f"{file} {file.stat().st_mtime_ns}" for file in self.libraries]
-        return _hash([*map(file_hash, self.own), *installed])
+        return _hash([*map(file_hash, self.own), *installed, *read_on_import])
 
 
 @cache
@@ -82,13 +86,51 @@ def loaded_modules() -> dict[str, str]:
     }
 
 
+@contextmanager
+def noting_reads() -> Iterator[dict[str, str]]:
+    """Gives a dict that, after the block, has the hash of each of the user's files that it read.
+
+    Those that it wrote too are its own work, such as checkpoints, and are left out.
+    """
+    _listen_for_opens()
+    hashes: dict[str, str] = {}
+    opened: dict[str, bool] = {}
+    _OPENED.append(opened)
+    try:
+        yield hashes
+    finally:
+        _OPENED.pop()
+    for name, was_written in opened.items():
+        file = Path(name)
+        is_data = file.suffix not in (".py", ".pyc") and file.is_file()
+        if is_data and not was_written and is_own(file) and not _is_the_systems(file):
+            hashes[name] = file_hash(file)
+
+
+@cache
+def _listen_for_opens() -> None:
+    """Python's audit hooks cannot be removed, so there is one, which mostly does nothing."""
+
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and _OPENED and not isinstance(arguments[0], int):
+            name = str(Path(os.fsdecode(arguments[0])).absolute())
+            writes = bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+            _OPENED[-1][name] = _OPENED[-1].get(name, False) or writes
+
+    sys.addaudithook(note)
+
+
+def _is_the_systems(file: Path) -> bool:
+    return any(file.is_relative_to(folder) for folder in (Path("/proc"), Path("/sys"), KERNELS))
+
+
 def is_own(file: Path) -> bool:
     """Whether a module is the user's own: neither installed nor ours."""
     return not any(file.is_relative_to(folder) for folder in _NOT_OWN)
 
 
 def file_hash(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()[:16] if file.is_file() else ""
+    return checksum_of(file).decode()[:16] if file.is_file() else ""
 
 
 def _hash(parts: Iterable[str]) -> str:

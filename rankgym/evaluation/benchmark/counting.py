@@ -10,6 +10,7 @@ from rankgym._core.checks import check_choice, check_count, require
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.vector import RankingConstraintVectorEnv
 from rankgym.evaluation.policies import gets_dev_env
+from rankgym.evaluation.tracks import on_track
 from rankgym.tasks.task import Task
 
 _VECTOR_SETTINGS = {"num_envs", "vector", "autoreset_mode"}
@@ -49,21 +50,22 @@ def vector_settings(found: Any, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def counted_env(
-    task: Task, options: dict[str, Any], found: Any, settings: dict[str, Any]
+    task: Task, options: dict[str, Any], found: Any, settings: dict[str, Any], track: str
 ) -> tuple[Any, dict[str, Any]]:
     """The train env, whose `steps` counts every sub-env's, and the settings left for `found`."""
     asked = vector_settings(found, settings)
     if not asked:
-        return _CountedEnv(RankingConstraintEnv(task=task, **options)), settings
+        return _CountedEnv(on_track(RankingConstraintEnv(task=task, **options), track)), settings
     own, count = inspect.signature(found).parameters, asked.get("num_envs", 1)
     rest = {name: value for name, value in settings.items() if name not in asked or name in own}
     if asked.get("vector") == "sb3":
-        return _counted_vec_env(task, count, options), rest
+        return _counted_vec_env(task, count, options, track), rest
     mode = asked.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-    return _CountedVectorEnv(RankingConstraintVectorEnv(count, mode, task=task, **options)), rest
+    envs = RankingConstraintVectorEnv(count, mode, task=task, **options)
+    return _CountedVectorEnv(on_track(envs, track)), rest
 
 
-def _counted_vec_env(task: Task, count: int, options: dict[str, Any]) -> Any:
+def _counted_vec_env(task: Task, count: int, options: dict[str, Any], track: str) -> Any:
     from rankgym.envs.sb3 import RankingVecEnv  # It imports torch.
 
     class CountedVecEnv(RankingVecEnv):
@@ -73,4 +75,6 @@ def _counted_vec_env(task: Task, count: int, options: dict[str, Any]) -> Any:
             self.steps += self.num_envs
             return super().step_wait()
 
-    return CountedVecEnv(task, count, **options)
+    envs = CountedVecEnv(task, count, **options)
+    envs.vector = envs.shared = on_track(envs.vector, track)
+    return envs

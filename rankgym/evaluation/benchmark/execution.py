@@ -19,7 +19,7 @@ from rankgym.envs.episodes import Episode, distinct_episodes
 from rankgym.envs.optimum import Optima, episode_key, optimum, use_optima
 from rankgym.envs.options import EnvOptions
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.evaluation.benchmark.code import loaded_modules, rankgym_hash
+from rankgym.evaluation.benchmark.code import loaded_modules, noting_reads, rankgym_hash
 from rankgym.evaluation.benchmark.counting import counted_env
 from rankgym.evaluation.benchmark.experiment import Run
 from rankgym.evaluation.playing import roll_out, seconds_per_decision
@@ -60,7 +60,11 @@ def execute(run: Run, task: Task, pickled_policy: bytes, optima: Optima) -> Outc
         try:
             task = _kept_task(run, task)
             use_optima(task, optima)
-            return _execute(run, task, pickle.loads(pickled_policy))
+            with noting_reads() as read:
+                outcome = _execute(run, task, pickle.loads(pickled_policy))
+            modules = loaded_modules() if run.imports_dynamically else {}
+            outcome.result["modules"] = (read | modules) if run.code_hash else {}
+            return outcome
         except (Exception, SystemExit):
             return Outcome(run, error=traceback.format_exc())
 
@@ -70,16 +74,21 @@ def solve_part(run: Run, task: Task, part: int, parts: int, traced: bool) -> Opt
     optima: Optima = {}
     with _ONE_AT_A_TIME, suppress(Exception):  # The run meets the same error, and reports it.
         task = _kept_task(run, task)
-        episodes, traces = _test_episodes(run, task), affordable_traces(task) if traced else 0
-        needed = [("test", each, index < traces) for index, each in enumerate(episodes)]
-        needed += [("test", each, False) for each in replicates_of(task, "test", episodes)]
-        needed += [("dev", each, False) for each in scored_dev_episodes(task)]
-        for split, episode, trace in needed:
+        traces = min(affordable_traces(task), len(_test_episodes(run, task))) if traced else 0
+        for index, (split, episode) in enumerate(scored_episodes(run, task)):
             # Reorderings share a plan, so they fall in one part.
             rows = episode.rows if task.problem.reacts else np.sort(episode.rows)
             if zlib.crc32(rows.tobytes()) % parts == part:
-                optima.setdefault(episode_key(split, episode), optimum(task, split, episode, trace))
+                best = optimum(task, split, episode, trace=index < traces)
+                optima.setdefault(episode_key(split, episode), best)
     return optima
+
+
+def scored_episodes(run: Run, task: Task) -> list[tuple[str, Episode]]:
+    """Each one's split and itself: the test episodes, their replicates, and those of dev."""
+    episodes = _test_episodes(run, task)
+    on_test = [("test", each) for each in episodes + replicates_of(task, "test", episodes)]
+    return on_test + [("dev", each) for each in scored_dev_episodes(task)]
 
 
 def _kept_task(run: Run, task: Task) -> Task:
@@ -99,7 +108,7 @@ def _test_episodes(run: Run, task: Task) -> list[Episode]:
 
 def _execute(run: Run, task: Task, found: Any) -> Outcome:
     to_learn_from = task.sealed if gets_dev_env(found, run.settings) else task
-    train_env, settings = counted_env(to_learn_from, run.options, found, run.settings)
+    train_env, settings = counted_env(to_learn_from, run.options, found, run.settings, run.track)
     env = RankingConstraintEnv(task=task, **(run.options | {"split": "test", "resample": False}))
     outcome, started = Outcome(run), time.perf_counter()
     if run.kind in ALGORITHMS:
@@ -110,7 +119,7 @@ def _execute(run: Run, task: Task, found: Any) -> Outcome:
             made.policy.save(folder)
             outcome.agent_files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
     else:
-        made = make_policy(found, env, run.seed, settings, train_env)
+        made = make_policy(found, env, run.seed, settings, train_env, run.track)
     policy, seconds_to_make = made.policy, time.perf_counter() - started
     curve = _learning_curve(made)
 
@@ -137,8 +146,6 @@ def _execute(run: Run, task: Task, found: Any) -> Outcome:
         "seconds_to_make": seconds_to_make,
         "seconds_per_decision": seconds_per_decision(policy, env),
     }
-    if run.imports_dynamically:
-        outcome.result["modules"] = loaded_modules()
     return outcome
 
 

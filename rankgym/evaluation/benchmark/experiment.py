@@ -9,15 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from rankgym import __version__
-from rankgym._core.checks import check_count, check_known, check_number, listing, require
+from rankgym._core.checks import (
+    check_choice,
+    check_count,
+    check_known,
+    check_number,
+    listing,
+    require,
+)
 from rankgym.catalog import DEFAULT_TASK, env_id, find_task
+from rankgym.controllers.base import Controller
+from rankgym.controllers.model_free import ModelFree
 from rankgym.envs.options import OPTIONS, EnvOptions
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.evaluation.benchmark.code import code_of, rankgym_hash
+from rankgym.evaluation.benchmark.code import code_of, noting_reads, rankgym_hash
 from rankgym.evaluation.benchmark.counting import vector_settings
-from rankgym.evaluation.benchmark.suites import read_suite
+from rankgym.evaluation.benchmark.suites import MODEL_FREE, OPEN, TRACKS, read_suite
 from rankgym.evaluation.finding import find_policy
 from rankgym.evaluation.policies import is_controller_class, settings_of
+from rankgym.evaluation.tracks import check_model_free_options, refuse_on_model_free_track
 from rankgym.recipes import ALGORITHMS, Recipe
 from rankgym.tasks.build import build_task
 from rankgym.tasks.settings import anchor_paths, expand, read_toml
@@ -30,6 +40,7 @@ _DEFAULTS: dict[str, Any] = {
     "episodes": 20,
     "episode_seed": 0,
     "action": "scores",
+    "track": OPEN,
 }
 _ENV_OPTIONS = set(OPTIONS) - {"split", "render_mode"}
 
@@ -51,6 +62,7 @@ class Run:
     code_hash: str  # of the user's modules or agent
     imports_dynamically: bool  # so that the run must note the modules that it loads
     task_id: str = ""  # with its version; none for a task whose definition is the user's
+    track: str = OPEN
     rankgym_hash: str = field(default_factory=rankgym_hash)
     version: str = __version__
 
@@ -116,7 +128,7 @@ def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
     task_names = [task.name for task in tasks]
     _check_distinct("tasks", task_names)
     priced: dict[tuple[str, float | None], Task] = {}
-    jobs = []
+    jobs, read_on_import = [], dict[Path, list[str]]()
     for entry in _entries(experiment, "policies", "policy"):
         if "policy" not in entry:
             raise ValueError(f"each of the policies needs a policy key, but one is {entry}")
@@ -128,11 +140,19 @@ def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
         chosen = [task_name for task_name in chosen if task_name not in skipped]
         costs = _listed(entry.pop("costs", experiment["costs"]))
         seeds = _seeds(entry.pop("seeds", experiment["seeds"]))
+        track = entry.pop("track", experiment["track"])
+        check_choice("track", track, TRACKS)
         played = [task for task in tasks if task.name in chosen]
-        policy, settings, options = _resolve(kind, entry, experiment["action"], path.parent, played)
+        with noting_reads() as read:
+            found = _resolve(kind, entry, experiment["action"], path.parent, played)
+        policy, settings, options = found
+        if track == MODEL_FREE:
+            _check_model_free(kind, policy, settings, options)
         sizes = experiment["episodes"], experiment["episode_seed"]
         code = code_of(kind, policy, path.parent)
-        made_of = code.digest(), code.is_dynamic
+        # A module runs only once, so what it read then counts for each policy that uses it.
+        hashes = (read_on_import.setdefault(file, [*read.values()]) for file in code.own)
+        made_of = code.digest(itertools.chain(*hashes)), code.is_dynamic
         for task, cost, seed in itertools.product(tasks, costs, seeds):
             check_number("cost", cost)
             if task.name in chosen:
@@ -141,10 +161,21 @@ def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
                 task = priced[task.name, cost]
                 identity = task.name, task.cost_label, name, seed, kind, settings, options
                 source = sources[task_names.index(task.name)]
-                run = Run(*identity, *sizes, task.digest, *made_of, _task_id(source))
+                run = Run(*identity, *sizes, task.digest, *made_of, _task_id(source), track)
                 jobs.append(Job(run, task, policy, source))
     _check_distinct("runs", [str(job.run) for job in jobs])
     return sorted(jobs, key=lambda job: list(priced.values()).index(job.task))
+
+
+def _check_model_free(
+    kind: str, policy: Any, settings: dict[str, Any], options: dict[str, Any]
+) -> None:
+    check_model_free_options(EnvOptions(**options))
+    if kind in ALGORITHMS and not Recipe(kind, **settings).is_model_free:
+        refuse_on_model_free_track(f"{kind} without plain=true")
+    is_fitted = isinstance(policy, Controller) and not isinstance(policy, ModelFree)
+    if is_fitted or is_controller_class(policy):
+        refuse_on_model_free_track(f"the controller {kind}")
 
 
 def _task_id(keywords: dict[str, Any]) -> str:

@@ -6,12 +6,10 @@ import sys
 import threading
 import time
 import warnings
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import cloudpickle
 import joblib
@@ -20,10 +18,10 @@ from tqdm import tqdm
 
 from rankgym._core.checks import require
 from rankgym._core.progress import progress
-from rankgym.envs.optimum import Optima
 from rankgym.evaluation.benchmark.code import is_own, loaded_modules
 from rankgym.evaluation.benchmark.execution import Outcome, execute, solve_part
 from rankgym.evaluation.benchmark.experiment import Job
+from rankgym.evaluation.benchmark.optima import SharedOptima
 from rankgym.evaluation.benchmark.store import Store
 
 
@@ -51,38 +49,6 @@ def run_benchmark(
                 outcome.result["modules"] |= loaded_modules()
             store.put(outcome.run.key, outcome.result, outcome.agent_files)
     return failed
-
-
-class SharedOptima:
-    """The optima that several runs need, solved once between so many `workers`."""
-
-    def __init__(self, jobs: list[Job], workers: int) -> None:
-        self.found: dict[Any, Optima] = defaultdict(dict)
-        traced = {self._key(job) for job in jobs if job.run.kind == "oracle"}
-        # One worker keeps its own plans from run to run.
-        one_job_each = {self._key(job): job for job in jobs if workers > 1}
-        self.parts = [
-            (job, (part, workers, key in traced))
-            for key, job in one_job_each.items()
-            for part in range(workers)
-        ]
-
-    def collect(self, solved: Iterable[Optima]) -> None:
-        """Keep what `solve_part` gave for each of the `parts`."""
-        shown = progress(iter(solved), "the oracle", "part", len(self.parts))
-        for optima, (job, _) in zip(shown, self.parts, strict=True):
-            self.found[self._key(job)] |= optima
-
-    def needed_by(self, job: Job) -> Optima:
-        optima = self.found[self._key(job)]
-        if job.run.kind == "oracle":
-            return optima
-        return {key: each._replace(exposure=None, prices=None) for key, each in optima.items()}
-
-    @staticmethod
-    def _key(job: Job) -> tuple[str, int, int]:
-        """Runs that share it are scored on the same episodes."""
-        return job.run.data_hash, job.run.episodes, job.run.episode_seed
 
 
 def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:

@@ -15,6 +15,7 @@ from rankgym.evaluation.table_files import as_csv
 FORMAT = 1
 _INDEX = "experiment.json"
 _IDENTITY = ("task", "cost", "policy", "seed")
+_LATER = ("task_id", "track")  # Older runs lack these.
 
 
 class Store:
@@ -28,7 +29,7 @@ class Store:
         self._write(self.index, {"runs": keys})
 
     def has(self, key: str) -> bool:
-        """Whether the run is stored, and the modules that it noted are still as they were."""
+        """Whether the run is stored, and the files that it noted are still as they were."""
         try:
             result = self._read(self._path(key))
         except (OSError, ValueError):
@@ -109,7 +110,7 @@ def episode_rows(results: list[dict[str, Any]]) -> pd.DataFrame:
             {name: result["run"][name] for name in _IDENTITY}
             | result["about"]
             | result["episodes"]
-            | {name: result["run"][name] for name in result["run"].keys() & {"task_id"}}
+            | {name: result["run"][name] for name in _LATER if name in result["run"]}
             | {
                 "data_hash": result["run"]["data_hash"],
                 "version": result["version"],

@@ -1,68 +1,97 @@
 """The table for a paper: policies by tasks. It needs no LaTeX package."""
 
-import itertools
+import math
 
+import numpy as np
 import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES
 
-from rankgym.evaluation.report.leaderboard import cost_text, is_privileged, number_text
+from rankgym.evaluation.benchmark.suites import TRACKS
+from rankgym.evaluation.report.breaches import MARK, breach_notes
+from rankgym.evaluation.report.leaderboard import (
+    cost_text,
+    is_privileged,
+    number_text,
+    percent_text,
+    track_of,
+)
 
-_TASKS_PER_TABLE = 4  # What fits the width of a page.
+_MOST_COLUMNS, _LONGEST_NAME, _LONGEST_TITLE = 5, 30, 14  # What fits the width of a page.
 # After a row's \\, LaTeX would read a leading bracket or star as part of that command.
-_ESCAPES = str.maketrans(LATEX_ESCAPE_RULES | {"|": r"\textbar{}", "[": "{[}", "*": "{*}"})
-_HEADER = "% Mean test regret, with its 95% interval. Bold: the least of the ordinary policies.\n"
+_ESCAPES = {"|": r"\textbar{}", "[": "{[}", "*": "{*}", MARK: r"\dag{}"}
+_ENTRANT, _ROOM = r"$\triangleright$", "Least, of the objective"
+_KEY = "Mean test regret, with the ends of its 95% interval. Bold: the least of its track."
 
 
 def latex_table(board: pd.DataFrame, scores: pd.DataFrame) -> str:
-    """A `tabular` of the suites' scores, then one for every few tasks' regrets."""
-    columns: dict[str, dict[str, str]] = {}
-    for suite, table in scores.groupby("suite", sort=False):
-        columns[f"Score ({suite})"] = {
-            row["policy"]: _cell(row["score"], _range(row), row["score"] == table["score"].min())
-            for _, row in table.iterrows()
-        }
-    n_scores = len(columns)
-    for (task, cost), table in board.groupby(["task", "cost"], sort=False):
-        title = task if board["cost"].nunique() == 1 else f"{task}, cost {cost_text(cost)}"
-        columns[str(title)] = {
-            row["policy"]: _cell(row["regret"], _margin(row), row["policy"] == row["leader"])
-            for _, row in table.iterrows()
-        }
-    cells = pd.DataFrame(columns, index=pd.concat([scores["policy"], board["policy"]]).unique())
+    """The suites' scores and the tasks' regrets, in a `tabular` for every few, and then a key."""
+    board = board[~board["is_oracle"]]
     privileged = set(board.loc[is_privileged(board), "policy"])
-    cells = cells.rename(index={policy: f"{policy} (privileged)" for policy in privileged})
-    bounds = sorted({0, *range(n_scores, len(columns), _TASKS_PER_TABLE), len(columns)})
-    parts = [cells.iloc[:, first:stop] for first, stop in itertools.pairwise(bounds)]
-    return _HEADER + "\n\\medskip\n".join(_tabular(part.dropna(how="all")) for part in parts)
+    columns, room = {}, {}
+    for suite, table in scores.groupby("suite", sort=False):
+        columns[f"Score ({suite})"] = _cells(table, "score", privileged)
+    for (task, cost), table in board.groupby(["task", "cost"], sort=False):
+        title = str(task) if board["cost"].nunique() == 1 else f"{task}, cost {cost_text(cost)}"
+        columns[title] = _cells(table, "regret", privileged)
+        leader = table[table["policy"] == table["leader"]]
+        room[title] = _escaped(percent_text(leader["regret_share"].min()))
+    order = pd.concat([scores["policy"], board["policy"]]).unique()
+    cells, by_policy = pd.DataFrame(columns, order), board.groupby("policy")
+    labels = {policy: _label(rows, policy in privileged) for policy, rows in by_policy}
+    titles = np.array_split(list(columns), math.ceil(len(columns) / _MOST_COLUMNS) or 1)
+    tracks = pd.Series({policy: track_of(rows) for policy, rows in by_policy})
+    parts = [_tabular(cells[each].dropna(how="all"), labels, tracks, room) for each in titles]
+    key = [_escaped(_KEY), *[f"{_ENTRANT} This entry."] * bool(board["is_entrant"].any())]
+    key += map(_escaped, breach_notes(board))
+    return "\n\\smallskip\n".join([*parts, rf"\noindent{{\scriptsize {' '.join(key)}\par}}" + "\n"])
 
 
-def _tabular(cells: pd.DataFrame) -> str:
-    head = " & ".join(["Policy", *map(_escaped, cells)])
-    rows = [" & ".join([_escaped(policy), *row.fillna("--")]) for policy, row in cells.iterrows()]
+def _tabular(
+    cells: pd.DataFrame, labels: dict[object, str], tracks: pd.Series, room: dict[str, str]
+) -> str:
     lines = [
-        r"\noindent{\scriptsize\renewcommand{\arraystretch}{1.2}\setlength{\tabcolsep}{4pt}%",
+        r"\noindent{\scriptsize\renewcommand{\arraystretch}{1.25}\setlength{\tabcolsep}{3pt}%",
         rf"\begin{{tabular}}{{l{'r' * cells.shape[1]}}}",
-        rf"\hline {head} \\ \hline",
-        *(rf"{row} \\" for row in rows),
-        r"\hline \end{tabular}}",
+        rf"\hline {' & '.join(['Policy', *map(_title, cells)])} \\",
     ]
-    return "\n".join(lines) + "\n"
+    for track in TRACKS:
+        if len(own := cells[tracks[cells.index] == track]):
+            lines.append(r"\hline" + rf" \emph{{The {track} track}} \\" * (tracks.nunique() > 1))
+            rows = ([labels[policy], *row.fillna("--")] for policy, row in own.iterrows())
+            lines += [rf"{' & '.join(row)} \\" for row in rows]
+    shares = " & ".join([_ROOM, *(room.get(title, "") for title in cells)])
+    return "\n".join([*lines, rf"\hline {shares} \\ \hline", r"\end{tabular}}"]) + "\n"
 
 
-def _cell(value: float, interval: str, is_best: bool) -> str:
-    text = number_text(value)
-    return (rf"\textbf{{{text}}}" if is_best else text) + interval
+def _cells(table: pd.DataFrame, column: str, privileged: set[str]) -> dict[str, str]:
+    least = table[~table["policy"].isin(privileged)].groupby("track")[column].min()
+    cells = {}
+    for _, row in table.iterrows():
+        text, low, high = (number_text(row[f"{column}{end}"]) for end in ("", "_low", "_high"))
+        text = rf"\textbf{{{text}}}" if row[column] == least.get(row["track"]) else text
+        ends = rf"$^{{\mbox{{\tiny {high}}}}}_{{\mbox{{\tiny {low}}}}}$" if low != high else ""
+        cells[row["policy"]] = text + ends
+    return cells
 
 
-def _margin(row: pd.Series) -> str:
-    half = row["regret_high"] - row["regret"]
-    return rf"{{\tiny\,$\pm${number_text(half)}}}" if half > 0 and not row["is_oracle"] else ""
+def _label(rows: pd.DataFrame, is_privileged: bool) -> str:
+    name = _escaped(_shortened(rows["policy"].iloc[0], _LONGEST_NAME))
+    name += " (privileged)" * is_privileged + _escaped(MARK) * any(rows["breaches"])
+    return rf"{_ENTRANT} \textbf{{{name}}}" if rows["is_entrant"].any() else name
 
 
-def _range(row: pd.Series) -> str:
-    low, high = number_text(row["score_low"]), number_text(row["score_high"])
-    return rf"{{\tiny\,({low}--{high})}}" if low != high else ""
+def _title(title: object) -> str:
+    """What follows a comma or a bracket takes a line of its own."""
+    parts = str(title).replace(", ", ",\n").replace(" (", "\n(").splitlines()
+    lines = [_escaped(_shortened(part, _LONGEST_TITLE)) for part in parts]
+    return lines[0] if len(lines) == 1 else r"\shortstack[r]{" + r"\\".join(lines) + "}"
+
+
+def _shortened(text: object, most: int) -> str:
+    """Its middle goes, since names that differ often do so at the end."""
+    text, half = str(text), most // 2 - 1
+    return text if len(text) <= most + 2 else f"{text[:half]}...{text[-half:]}"
 
 
 def _escaped(text: object) -> str:
-    return " ".join(str(text).split()).translate(_ESCAPES)
+    return " ".join(str(text).split()).translate(str.maketrans(LATEX_ESCAPE_RULES | _ESCAPES))

@@ -1,18 +1,15 @@
-"""The leaderboard: regrets with their intervals, paired differences, and one score across tasks."""
+"""The leaderboard: regrets with their intervals, paired differences, and each task's room."""
 
 import math
 
 import numpy as np
 import pandas as pd
 
-from rankgym.evaluation.benchmark.published import published_name
-from rankgym.evaluation.benchmark.suites import SUITES, read_suite
+from rankgym.evaluation.benchmark.suites import MODEL_FREE, OPEN
 from rankgym.evaluation.intervals import Scores, across_seeds, margin, share_text
 from rankgym.evaluation.policies import PRIVILEGED
+from rankgym.evaluation.report.breaches import breaches_of, marked
 from rankgym.tasks.settings import DEFAULT_COST
-
-REFERENCE = "myopic"
-LEAST_RATIO = 1e-4  # Else no regret on one task would hide all the others.
 
 
 def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
@@ -36,7 +33,10 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
             row |= {"leader": leader, **paired(regret, regrets[leader], policy == leader)}
             averaged = ["objective", "utility", "violation", "targets_met", "seconds_per_decision"]
             row |= runs.reindex(columns=averaged).mean().to_dict()
-            row |= runs[["action", "aids"]].iloc[0].to_dict() | _steps(runs)
+            row["optimum"] = optimum = row["objective"] + mean
+            row["regret_share"] = mean / abs(optimum) if optimum else math.nan
+            row |= runs[["track", "action", "aids", "is_entrant"]].iloc[0].to_dict() | _steps(runs)
+            row["breaches"] = breaches_of(runs)
             row |= {"seeds": len(by_seed), "distinct_episodes": regret.values.shape[1]}
             row |= {"best_seed": by_seed.min(), "worst_seed": by_seed.max()}
             rows.append(row | {"is_oracle": policy in oracles})
@@ -46,6 +46,27 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
 def is_privileged(table: pd.DataFrame) -> pd.Series:
     """Which rows are of a policy that was told the law."""
     return table["aids"].astype(str).str.startswith(PRIVILEGED)
+
+
+def track_of(rows: pd.DataFrame) -> str:
+    """A policy's over several tasks: it is model-free only if it is so on all."""
+    return MODEL_FREE if (rows["track"] == MODEL_FREE).all() else OPEN
+
+
+def room(board: pd.DataFrame) -> pd.DataFrame:
+    """For each task of a `board` with one cost each: how much its leader still loses, as text."""
+    leaders = board[(board["policy"] == board["leader"]) & ~board["is_oracle"]]
+    rows = [
+        {
+            "task": row["task"],
+            "the oracle's objective": number_text(row["optimum"]),
+            "the best online policy": marked(row),
+            "its regret": number_text(row["regret"]),
+            "of the objective": percent_text(row["regret_share"]),
+        }
+        for _, row in leaders.iterrows()
+    ]
+    return pd.DataFrame(rows)
 
 
 def at_featured_costs(board: pd.DataFrame) -> pd.DataFrame:
@@ -72,8 +93,10 @@ def readable(board: pd.DataFrame) -> pd.DataFrame:
         {
             "task": row["task"],
             "cost": cost_text(row["cost"]),
-            "policy": row["policy"],
+            "policy": marked(row),
+            "track": row["track"],
             "regret": regret(row),
+            "of the objective": percent_text(row["regret_share"]),
             "behind the leader": "leader"
             if row["policy"] == row["leader"]
             else interval_text(row, "behind"),
@@ -95,6 +118,12 @@ def interval_text(row: pd.Series, column: str) -> str:
     """The `row`'s value in `column`, then its interval if it has one."""
     low, high = number_text(row[f"{column}_low"]), number_text(row[f"{column}_high"])
     return number_text(row[column]) + (f" ({low} to {high})" if low != high else "")
+
+
+def percent_text(share: float) -> str:
+    if pd.isna(share):
+        return "-"
+    return f"{np.format_float_positional(round(100 * share, 6) + 0.0, 2, False, False, '-')}%"
 
 
 def cost_text(cost: object) -> str:
@@ -126,51 +155,3 @@ def number_text(value: float) -> str:
     if pd.isna(value):
         return "-"
     return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:z#.3g}" if value else "0"
-
-
-def scores(board: pd.DataFrame) -> pd.DataFrame:
-    """A row for each set of tasks and each policy that played all of them, by rising score.
-
-    Args:
-        board: A leaderboard with one cost for each task.
-    """
-    names = set(board["policy"])
-    reference = published_name(REFERENCE) if published_name(REFERENCE) in names else REFERENCE
-    units = board[(board["policy"] == reference) & (board["regret"] > 0)].set_index("task")
-    rows = []
-    for label, tasks in _task_sets(list(units.index)).items():
-        played = board[board["task"].isin(tasks) & ~board["is_oracle"]]
-        found = [
-            {"suite": label, "tasks": ", ".join(tasks), "policy": policy}
-            | score_of(table.set_index("task"), units["regret"][tasks])
-            for policy, table in played.groupby("policy", sort=False)
-            if len(table) == len(tasks)
-        ]
-        rows += sorted(found, key=lambda row: row["score"])
-    return pd.DataFrame(
-        rows, columns=["suite", "tasks", "policy", "score", "score_low", "score_high"]
-    )
-
-
-def score_of(rows: pd.DataFrame, units: pd.Series) -> dict[str, float]:
-    """One policy's score and its 95% interval, from its leaderboard `rows` by task.
-
-    The reference's regrets, the `units`, count as constants. Tasks are independent, so the
-    margins of the logarithms add in squares. A task with one episode adds only its seeds' margin.
-    """
-    regrets = np.maximum(rows["regret"], LEAST_RATIO * units)
-    margins = (rows["regret_high"] - rows["regret"]).fillna(rows["seed_margin"])
-    score = np.exp(np.log(regrets / units).mean())
-    factor = np.exp(np.linalg.norm(margins / regrets) / len(units))
-    return {"score": score, "score_low": score / factor, "score_high": score * factor}
-
-
-def _task_sets(tasks: list[str]) -> dict[str, list[str]]:
-    """Each suite's share of the `tasks`; or all of them, if that does not give two together."""
-    sets: dict[str, list[str]] = {}
-    for name in SUITES:
-        whole = read_suite(name)["tasks"]
-        part = [task for task in whole if task in tasks]
-        if len(part) > 1 and not any(set(part) <= set(other) for other in sets.values()):
-            sets[name if part == whole else f"{name}, {len(part)} of {len(whole)}"] = part
-    return sets or ({f"{len(tasks)} tasks": tasks} if len(tasks) > 1 else {})

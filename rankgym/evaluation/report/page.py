@@ -14,20 +14,20 @@ from rankgym import __version__
 from rankgym._core.files import Outputs, write_bytes
 from rankgym.evaluation.intervals import share_text
 from rankgym.evaluation.report import figures, files, wording
+from rankgym.evaluation.report.breaches import breach_notes, marked
 from rankgym.evaluation.report.figures import Course, Styles, episode_figure, policy_styles
 from rankgym.evaluation.report.latex import latex_table
 from rankgym.evaluation.report.leaderboard import (
-    REFERENCE,
     at_featured_costs,
     cost_text,
-    interval_text,
     leaderboard,
     number_text,
     readable,
-    scores,
+    room,
 )
+from rankgym.evaluation.report.scores import REFERENCE, readable_scores, scores
 from rankgym.evaluation.report.sources import Results
-from rankgym.evaluation.table_files import as_csv, as_text
+from rankgym.evaluation.table_files import as_csv, as_markdown, as_text
 
 Runs = dict[str, list[dict[str, Any]]]  # by policy, one for each seed
 
@@ -66,7 +66,9 @@ def write_report(results: Results, path: Path, outputs: Outputs) -> tuple[pd.Dat
     featured = at_featured_costs(board)
     scored = scores(featured)
     folder.write("leaderboard.csv", as_csv(board))
-    folder.write("leaderboard.md", as_text(readable(board), "pipe", left=3) + "\n")
+    notes = breach_notes(board)
+    markdown = "\n\n".join([as_text(readable(board), "pipe", left=4), *map(as_markdown, notes)])
+    folder.write("leaderboard.md", markdown + "\n")
     folder.write("leaderboard.tex", latex_table(board, scored))
     folder.write("overall.csv", as_csv(scored))
     overview = None
@@ -83,7 +85,12 @@ def write_report(results: Results, path: Path, outputs: Outputs) -> tuple[pd.Dat
             _section(board[board["task"] == task], table, results, styles, folder)
             for task, table in featured.groupby("task", sort=False)
         ],
-        scores=_score_tables(scored),
+        scores={
+            suite: _records(table, readable_scores(table))
+            for suite, table in scored.groupby(["suite", "tasks"], sort=False)
+        },
+        room=room(featured).to_dict("records"),
+        breaches=notes,
         policies=_policy_lines(results, styles),
         colours={policy: style["color"] for policy, style in styles.items()},
         overview=overview,
@@ -106,7 +113,8 @@ def _section(
         if (result["run"]["task"], result["run"]["cost"]) == (task, cost):
             runs[result["run"]["policy"]].append(result)
     runs = {policy: seeds for policy, seeds in runs.items() if seeds}
-    text = readable(board).drop(columns="task")
+    text = readable(board).drop(columns=["task", "cost"]).set_index(board.index)
+    names = {row["policy"]: marked(row) for _, row in featured.iterrows()}
     text = text.loc[:, ~text.eq("-").all()]
     episodes = results.episodes
     used = episodes[(episodes["task"] == task) & (episodes["cost"] == cost)]
@@ -115,22 +123,25 @@ def _section(
         "task": task,
         "line": wording.task_line(task, next((seeds[0] for seeds in runs.values()), None)),
         "boards": {
-            shown: rows.drop(columns="cost").to_dict("records")
-            for shown, rows in text.groupby("cost", sort=False)
+            cost_text(each): _records(rows, text.loc[rows.index])
+            for each, rows in board.groupby("cost", sort=False)
         },
+        "names": names,
+        "breaches": breach_notes(board),
         "figures": [
             folder.picture(task, *each) for each in task_figures(board, runs, cost, styles)
         ],
-        "groups": group_rows(runs),
+        "groups": group_rows({names[policy]: seeds for policy, seeds in runs.items()}),
         "settings": settings.to_numpy().tolist(),
     }
 
 
-def _score_tables(scored: pd.DataFrame) -> dict[Any, list[tuple[str, str]]]:
-    return {
-        suite: [(row["policy"], interval_text(row, "score")) for _, row in table.iterrows()]
-        for suite, table in scored.groupby(["suite", "tasks"], sort=False)
-    }
+def _records(table: pd.DataFrame, text: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each row's `cells` of `text`, with what the page needs to colour and mark it."""
+    about = table[["policy", "is_entrant"]].to_dict("records")
+    return [
+        own | {"cells": cells} for own, cells in zip(about, text.to_dict("records"), strict=True)
+    ]
 
 
 def _policy_lines(results: Results, styles: Styles) -> dict[str, str]:

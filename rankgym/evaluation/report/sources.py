@@ -9,6 +9,7 @@ from rankgym._core.checks import listing
 from rankgym.controllers import REGISTRY
 from rankgym.evaluation.benchmark.published import beside, published_runs
 from rankgym.evaluation.benchmark.store import Store, episode_rows
+from rankgym.evaluation.benchmark.suites import OPEN
 from rankgym.evaluation.table_files import read_table
 
 _NEEDED = ("objective", "utility", "violation", "regret", "contexts")
@@ -39,6 +40,9 @@ def read_results(paths: list[Path], published: bool = False) -> Results:
     if published and (more := beside(runs) if paths else published_runs()):
         tables, runs = [*tables, _rows(more)], runs + more
     episodes = pd.concat(tables, ignore_index=True)
+    episodes["track"] = episodes.reindex(columns=["track"])["track"].astype(object).fillna(OPEN)
+    entrants = {run["run"]["policy"] for run in runs if not run.get("is_published")}
+    episodes["is_entrant"] = episodes["policy"].isin(entrants if published and paths else ())
     _refuse_mixtures(episodes)
     return Results(episodes, runs, missing)
 
@@ -52,7 +56,7 @@ def _refuse_mixtures(episodes: pd.DataFrame) -> None:
     """Rows that the leaderboard would pool, or compare, must be alike."""
     same_within = {
         ("task", "cost"): ("task_id", "data_hash", "split"),
-        ("task", "cost", "policy"): ("action", "aids", "is_oracle"),
+        ("task", "cost", "policy"): ("track", "action", "aids", "is_oracle"),
         ("task", "cost", "policy", "seed"): ("params", "training_steps"),
     }
     for keys, columns in same_within.items():

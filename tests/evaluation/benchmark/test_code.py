@@ -78,3 +78,23 @@ def test_a_change_in_rankgym_outdates_every_run():
     with Path("rankgym/evaluation/tables.py").open("a") as file:
         file.write("# changed\n")
     assert "already stored" not in benchmark(["unconstrained"])[1]
+
+
+def test_a_changed_file_that_a_policy_reads_outdates_its_runs():
+    read = "float(open('{}.txt').read())"
+    trains = "def make(train_env, dev_env, seed):\n    open('own.txt', 'w').write('1')\n"
+    trains += f"    sign = {read.format('own')}\n    return lambda seen: sign * seen[:6]"
+    write(
+        {
+            "early.py": f"SIGN = {read.format('a')}\n" + PLAY.format("pass"),
+            "late.py": PLAY.format(f"SIGN = {read.format('b')}"),
+            "trains.py": trains,
+        }
+        | {"a.txt": "1", "b.txt": "1"}
+    )
+    policies = ["early:play", "late:play", "trains:make"]
+    before, _ = benchmark(policies, jobs=2)
+    write({"a.txt": "-1", "b.txt": "-1", "own.txt": "of another seed"})
+    after, said = benchmark(policies)
+    assert list(before.index[before != after]) == ["early:play", "late:play"]
+    assert "1 of 3 runs are already stored" in said

@@ -7,6 +7,9 @@ import pytest
 from helpers import splits
 
 METHODS = """
+import numpy as np
+from gymnasium.utils.env_checker import check_env
+
 def natural(observation):
     return observation[:6]
 
@@ -32,6 +35,26 @@ def same_step(train_env, dev_env, seed):
     policy = lambda observations: observations[:, :6]
     policy.batched = True
     return policy
+
+def closed(train_env, dev_env, seed):
+    single = dev_env.unwrapped
+    for env in (getattr(train_env, "vector", train_env).unwrapped, single):
+        assert env.problem.n_items == 6
+        for name in ("task", "contexts", "variant", "dynamics", "episode", "options"):
+            try:
+                getattr(env, name)
+            except AttributeError as error:
+                assert "model-free track" in str(error)
+            else:
+                raise AssertionError(name)
+    check_env(single, skip_render_check=True)
+    train_env.reset()
+    count = getattr(train_env, "num_envs", 0)
+    for _ in range(30):
+        ended = train_env.step(np.zeros((count, 6) if count else 6, np.float32))[2]
+        if ended is True:
+            train_env.reset()
+    return natural
 
 def sloppy(train_env, dev_env, seed):
     return natural, {"steps": [1], "reward": [2]}
@@ -89,3 +112,30 @@ def test_a_factory_chooses_its_autoreset_mode_and_its_policy_may_take_batches(ru
     result = run('{policy="methods:same_step", num_envs=4, autoreset_mode="SameStep"}')
     assert result["seconds_per_decision"] > 0
     assert "autoreset_mode must be" in run('{policy="methods:same_step", autoreset_mode="Never"}')
+
+
+@pytest.mark.parametrize(
+    ("envs", "steps"), [("", 30), (", num_envs=2", 60), (', num_envs=2, vector="sb3"', 60)]
+)
+def test_model_free_envs_give_steps_spaces_and_the_problem_and_nothing_else(run, envs, steps):
+    if "sb3" in envs:
+        pytest.importorskip("stable_baselines3")
+    assert "AssertionError" in run(f'{{policy="methods:closed"{envs}}}')
+    result = run(f'{{policy="methods:closed", track="model-free"{envs}}}')
+    assert (result["run"]["track"], result["about"]["training_steps"]) == ("model-free", steps)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        'policy="methods:closed", reward="regret"',
+        'policy="methods:closed", observation="features"',
+        'policy="methods:closed", action="prices", price_scale="log"',
+        'policy="lookahead"',
+        'policy="ppo"',
+    ],
+)
+def test_the_model_free_track_refuses_what_draws_on_the_data(run, entry):
+    if "ppo" in entry:
+        pytest.importorskip("stable_baselines3")
+    assert "belongs on the open track" in run(f'{{{entry}, track="model-free"}}')

@@ -14,7 +14,7 @@ from rankgym.evaluation.benchmark.suites import SUITES, read_suite
 from rankgym.evaluation.report.sources import read_results
 
 ROOT = Path(__file__).parents[3]
-ENTRY = "benchmark", "--suite", "core", "--only", "EarlyLate,Shift", "-j", 1, "--param", "seeds=1"
+ENTRY = "benchmark", "--suite", "core", "--only", "KuaiRecSim,Shift", "-j", 1, "--param", "seeds=1"
 
 
 def published(task, policy):
@@ -76,11 +76,12 @@ def test_an_entry_runs_alone_and_is_reported_beside_the_published_runs(cli, monk
         "    return lambda observation: observation[:n]\n"
     )
     status, out, _ = cli(*ENTRY, "--policy", "entry:natural")
-    assert (status, "Score (core, 2 of 8)" in out) == (0, True)
+    assert (status, "Score (core, 2 of 7)" in out) == (0, True)
     folder = Path("runs/core-entry-natural")
     assert set(pd.read_csv(folder / "results.csv")["policy"]) == {"entry:natural"}
     scores = pd.read_csv(folder / "overall.csv").set_index("policy")["score"]
     assert scores["entry:natural"] == pytest.approx(scores["unconstrained"], rel=1e-4)
+    assert r"$\triangleright$ \textbf{entry:natural}" in (folder / "leaderboard.tex").read_text()
     assert scores["stationary"] < scores["myopic"] == pytest.approx(1)
 
 
@@ -126,6 +127,8 @@ def test_a_changed_task_is_refused_before_it_runs(cli, monkeypatch):
     [
         (("--suite", "core"), "go together"),
         (("-p", "myopic"), "go together"),
+        (("--track", "open"), "go together"),
+        (("--suite", "core", "-p", "myopic", "--track", "model-free"), "the open track"),
         (("--suite", "core", "-p", "myopic", "--cost", 1), "no task options"),
         (("--suite", "core", "-p", "myopic", "--only", "Shfit"), "did you mean 'Shift'"),
     ],

@@ -16,7 +16,13 @@ def episodes(**regrets):
         for (seed, episode), regret in np.ndenumerate(matrix)
     ]
     table = pd.DataFrame(rows).assign(
-        task="t", cost=1.0, action="scores", aids="", training_steps=0
+        task="t",
+        cost=1.0,
+        action="scores",
+        aids="",
+        training_steps=0,
+        track="open",
+        is_entrant=False,
     )
     return table.assign(
         is_oracle=table["policy"] == "oracle", twin_regret=table["regret"], split_share=0

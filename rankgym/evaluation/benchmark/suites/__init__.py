@@ -6,6 +6,9 @@ from typing import Any
 from rankgym._core.checks import check_choice
 
 SUITES = ("core", "real", "reactive")
+OPEN, MODEL_FREE = TRACKS = ("open", "model-free")
+SEEDS, MOST_STEPS = 5, 4_000_000  # that the protocol gives an entry on each task
+UNSCORED = ("EarlyLate",)  # Its test episode is its training episode, so it can be memorised.
 
 
 def read_suite(name: str) -> dict[str, Any]:
