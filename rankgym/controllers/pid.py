@@ -26,8 +26,9 @@ from rankgym.tasks.task import Task
 _GAINS = np.dtype((np.record, [("kp", float), ("ki", float), ("kd", float)]))
 # `seen` counts the requests up to that of `lag`, with other workers' and any that never came.
 _STATE = np.dtype((np.record, [("integral", float), ("lag", float), ("seen", float)]))
-_REPEATS = (0, 1, 3, 10, 30, 100)  # how often in a period the integral adds the proportional term
-_LEADS = (0, 1, 4)  # the requests that the derivative looks ahead
+# How often in a period the integral adds the proportional term.
+_REPEATS = (0, 1, 3, 10, 30, 100, 300)
+_LEADS = (0, 1, 4, 16)  # the requests that the derivative looks ahead
 
 
 class PID(FromFirstPrices):

@@ -50,7 +50,7 @@ def _tabular(
     cells: pd.DataFrame, labels: dict[object, str], tracks: pd.Series, room: dict[str, str]
 ) -> str:
     lines = [
-        r"\noindent{\scriptsize\renewcommand{\arraystretch}{1.25}\setlength{\tabcolsep}{3pt}%",
+        r"\noindent{\scriptsize\renewcommand{\arraystretch}{1.5}\setlength{\tabcolsep}{3pt}%",
         rf"\begin{{tabular}}{{l{'r' * cells.shape[1]}}}",
         rf"\hline {' & '.join(['Policy', *map(_title, cells)])} \\",
     ]
@@ -69,7 +69,7 @@ def _cells(table: pd.DataFrame, column: str, privileged: set[str]) -> dict[str, 
     for _, row in table.iterrows():
         text, low, high = (number_text(row[f"{column}{end}"]) for end in ("", "_low", "_high"))
         text = rf"\textbf{{{text}}}" if row[column] == least.get(row["track"]) else text
-        ends = rf"$^{{\mbox{{\tiny {high}}}}}_{{\mbox{{\tiny {low}}}}}$" if low != high else ""
+        ends = rf"$\,^{{\mbox{{\tiny {high}}}}}_{{\mbox{{\tiny {low}}}}}$" if low != high else ""
         cells[row["policy"]] = text + ends
     return cells
 
