@@ -158,6 +158,7 @@ def _report(sources: list[Path], published: bool, out: Path, outputs: "Outputs")
     from rankgym.evaluation.table_files import as_text
 
     board, scores = write_report(read_results(sources, published), out, outputs)
+    notes = breach_notes(board)
     if published and sources:  # One's own rows, each under the task's leader.
         board = board[board["is_entrant"] | (board["policy"] == board["leader"])]
     shown = ["task", "cost", "policy", "regret", "of the objective", "targets met"]
@@ -165,6 +166,6 @@ def _report(sources: list[Path], published: bool, out: Path, outputs: "Outputs")
     for suite, table in scores.groupby("suite", sort=False):
         click.echo(f"\nScore ({suite}): {MEANING}")
         click.echo(as_text(readable_scores(table), left=2))
-    for note in breach_notes(board):
+    for note in notes:
         click.echo(note)
     click.echo(f"\nWrote {out / 'report.html'}")

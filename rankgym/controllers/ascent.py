@@ -70,7 +70,8 @@ class FromFirstPrices(TunedSideBySide):
     tuned_on_request = ("start",)
 
     def check_params(self) -> None:
-        check_choice("start", self.params["start"], (None, *_STARTS))
+        start = self.params["start"]
+        check_choice("start", "tune" if start is None else start, (*_STARTS, "tune"))
 
     @uses_settings("start")
     def learn(self, task: Task) -> dict[str, Any]:

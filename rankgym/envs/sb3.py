@@ -54,6 +54,7 @@ class RankingVecEnv(BatchedVecEnv):
         self.vector = vector = RankingConstraintVectorEnv(
             num_envs, AutoresetMode.SAME_STEP, task=task, **keywords
         )
+        self.problem = vector.problem
         spaces = vector.single_observation_space, vector.single_action_space
         super().__init__(vector, num_envs, *spaces)
 

@@ -37,7 +37,7 @@ def single_env(env: Any) -> RankingConstraintEnv:
     inner = getattr(env, "unwrapped", None)
     if not isinstance(inner, RankingConstraintEnv):
         raise ValueError(
-            f"expected a single rankgym env, as gym.make gives, not {type(env).__name__}"
+            f"expected a single rankgym env, as gym.make gives, not {type(inner or env).__name__}"
         )
     return inner
 

@@ -11,12 +11,10 @@ from rankgym import controllers
 from rankgym._core.checks import check_known
 from rankgym.controllers.base import Controller, Hindsight
 from rankgym.controllers.files import is_built_in
-from rankgym.controllers.oracle import Oracle
+from rankgym.controllers.logged import Logged
 from rankgym.controllers.tuning import fit
 from rankgym.envs.options import EnvOptions
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.evaluation.benchmark.suites import OPEN
-from rankgym.evaluation.tracks import on_track
 from rankgym.tasks.task import Task
 
 PRIVILEGED = "privileged: told the law"
@@ -58,10 +56,10 @@ def make_policy(
     seed: int,
     settings: dict[str, Any],
     train_env: Any = None,
-    track: str = OPEN,
+    dev_env: Any = None,
 ) -> Made:
-    """`build_policy`, with all that a factory returned. It gets `train_env`, if that is given."""
-    result = _call(found, env, seed, settings, train_env, track)
+    """`build_policy`, with all that a factory returned. It gets the envs that are given."""
+    result = _call(found, env, seed, settings, train_env, dev_env)
     if type(result) is not tuple:
         return Made(result)
     if not 1 <= len(result) <= len(Made._fields):
@@ -77,7 +75,7 @@ def _call(
     seed: int,
     settings: dict[str, Any],
     train_env: Any,
-    track: str,
+    dev_env: Any,
 ) -> Any:
     """Goes by how `found` can be called."""
     if hasattr(found, "predict") and not isinstance(found, type):
@@ -89,12 +87,12 @@ def _call(
     required = _required(found, settings)
     if gets_dev_env(found, settings):
         train_env = _sealed(env, split="train") if train_env is None else train_env
-        dev_env = on_track(_sealed(env, split="dev", resample=False), track)
+        dev_env = _sealed(env, split="dev", resample=False) if dev_env is None else dev_env
         return found(train_env, dev_env, seed, **settings)
     if required[:1] == ["env"] or (isinstance(found, type) and required):
         if not is_controller_class(found):
-            env = on_track(_sealed(env, split="train"), track)
-        elif not (is_built_in(found) or issubclass(found, Hindsight)):
+            env = _sealed(env, split="train") if train_env is None else train_env
+        elif not is_built_in(found):
             # A controller takes a dev env to mean that it must not learn from dev.
             env = _sealed(env, split="dev" if env.options.split == "dev" else "train")
         return found(env, **({"seed": seed} if "seed" in parameters else {}), **settings)
@@ -133,7 +131,7 @@ def describe(policy: Any, options: EnvOptions) -> dict[str, Any]:
         "training_steps": int(steps) or None,
         "kept_step": kept_step,
         "params": shown,
-        "is_oracle": isinstance(policy, Oracle),
+        "is_oracle": isinstance(policy, Hindsight) and type(policy) is not Logged,
     }
 
 

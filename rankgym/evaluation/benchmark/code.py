@@ -25,7 +25,8 @@ _NOT_OWN = [_PACKAGE, *map(Path, _LIBRARIES)]
 # Code that mentions one of these can import what its import statements do not show.
 _LOADERS = {"importlib", "__import__", "runpy", "pkgutil", "exec", "eval", "sys.path", "site"}
 _STARTED = time.time()
-_OPENED: list[dict[str, bool]] = []  # For each `noting_reads`: whether each file was written.
+_OPENED: list[dict[Path, bool]] = []  # For each `noting_reads`: whether each file was written.
+_READ: dict[str, str] = {}
 
 
 class Code(NamedTuple):
@@ -35,12 +36,12 @@ class Code(NamedTuple):
     libraries: tuple[Path, ...] = ()  # the top file of each installed package that those import
     is_dynamic: bool = False  # whether running it may import more
 
-    def digest(self, read_on_import: Iterable[str]) -> str:
+    def digest(self) -> str:
         if not self.own:
             return ""
         # Installing a package writes its files anew, so the time stands for its version.
         installed = [f"{file} {file.stat().st_mtime_ns}" for file in self.libraries]
-        return _hash([*map(file_hash, self.own), *installed, *read_on_import])
+        return _hash([*map(file_hash, self.own), *installed])
 
 
 @cache
@@ -87,24 +88,27 @@ def loaded_modules() -> dict[str, str]:
 
 
 @contextmanager
-def noting_reads() -> Iterator[dict[str, str]]:
-    """Gives a dict that, after the block, has the hash of each of the user's files that it read.
+def noting_reads() -> Iterator[None]:
+    """Add the user's files that the block reads to `files_read`.
 
-    Those that it wrote too are its own work, such as checkpoints, and are left out.
+    Those that it writes too are its own work, such as checkpoints, and are left out.
     """
     _listen_for_opens()
-    hashes: dict[str, str] = {}
-    opened: dict[str, bool] = {}
+    opened: dict[Path, bool] = {}
     _OPENED.append(opened)
     try:
-        yield hashes
+        yield
     finally:
         _OPENED.pop()
-    for name, was_written in opened.items():
-        file = Path(name)
-        is_data = file.suffix not in (".py", ".pyc") and file.is_file()
-        if is_data and not was_written and is_own(file) and not _is_the_systems(file):
-            hashes[name] = file_hash(file)
+        for file, was_written in opened.items():
+            is_data = file.suffix not in (".py", ".pyc") and file.is_file()
+            if is_data and not was_written and is_own(file) and not _is_the_systems(file):
+                _READ[str(file)] = file_hash(file)
+
+
+def files_read() -> dict[str, str]:
+    """Each one's hash. All in this process count, since code may keep what it has read once."""
+    return dict(_READ)
 
 
 @cache
@@ -113,9 +117,9 @@ def _listen_for_opens() -> None:
 
     def note(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and _OPENED and not isinstance(arguments[0], int):
-            name = str(Path(os.fsdecode(arguments[0])).absolute())
+            file = Path(os.fsdecode(arguments[0])).absolute()
             writes = bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
-            _OPENED[-1][name] = _OPENED[-1].get(name, False) or writes
+            _OPENED[-1][file] = _OPENED[-1].get(file, False) or writes
 
     sys.addaudithook(note)
 

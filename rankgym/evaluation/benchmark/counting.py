@@ -9,8 +9,8 @@ from gymnasium.vector import AutoresetMode
 from rankgym._core.checks import check_choice, check_count, require
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.vector import RankingConstraintVectorEnv
+from rankgym.evaluation.benchmark.tracks import on_track
 from rankgym.evaluation.policies import gets_dev_env
-from rankgym.evaluation.tracks import on_track
 from rankgym.tasks.task import Task
 
 _VECTOR_SETTINGS = {"num_envs", "vector", "autoreset_mode"}
@@ -22,6 +22,10 @@ class _CountedEnv(gym.Wrapper):
     def step(self, action: Any) -> Any:
         self.steps += 1
         return self.env.step(action)
+
+    def __getattr__(self, name: str) -> Any:
+        """It stands for the bare env."""
+        return getattr(object.__getattribute__(self, "env"), name)
 
 
 class _CountedVectorEnv(gym.vector.VectorWrapper):

@@ -6,7 +6,7 @@ import threading
 import time
 import traceback
 import zlib
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,20 @@ from rankgym.envs.episodes import Episode, distinct_episodes
 from rankgym.envs.optimum import Optima, episode_key, optimum, use_optima
 from rankgym.envs.options import EnvOptions
 from rankgym.envs.single import RankingConstraintEnv
-from rankgym.evaluation.benchmark.code import loaded_modules, noting_reads, rankgym_hash
+from rankgym.evaluation.benchmark.code import files_read, loaded_modules, noting_reads, rankgym_hash
 from rankgym.evaluation.benchmark.counting import counted_env
 from rankgym.evaluation.benchmark.experiment import Run
+from rankgym.evaluation.benchmark.suites import MODEL_FREE
+from rankgym.evaluation.benchmark.tracks import check_model_free_policy, on_track
 from rankgym.evaluation.playing import roll_out, seconds_per_decision
-from rankgym.evaluation.policies import Made, describe, gets_dev_env, make_policy, without_dev
+from rankgym.evaluation.policies import (
+    Made,
+    describe,
+    gets_dev_env,
+    is_controller_class,
+    make_policy,
+    without_dev,
+)
 from rankgym.evaluation.scoring import (
     dev_scores,
     replicate_table,
@@ -60,13 +69,18 @@ def execute(run: Run, task: Task, pickled_policy: bytes, optima: Optima) -> Outc
         try:
             task = _kept_task(run, task)
             use_optima(task, optima)
-            with noting_reads() as read:
+            with noting_reads() if run.code_hash else nullcontext():
                 outcome = _execute(run, task, pickle.loads(pickled_policy))
-            modules = loaded_modules() if run.imports_dynamically else {}
-            outcome.result["modules"] = (read | modules) if run.code_hash else {}
+            outcome.result["modules"] = watched_files(run)
             return outcome
         except (Exception, SystemExit):
             return Outcome(run, error=traceback.format_exc())
+
+
+def watched_files(run: Run) -> dict[str, str]:
+    """The hashes of what this process has loaded for a user's policy, beyond its `code_hash`."""
+    modules = loaded_modules() if run.imports_dynamically else {}
+    return files_read() | modules if run.code_hash else {}
 
 
 def solve_part(run: Run, task: Task, part: int, parts: int, traced: bool) -> Optima:
@@ -107,9 +121,9 @@ def _test_episodes(run: Run, task: Task) -> list[Episode]:
 
 
 def _execute(run: Run, task: Task, found: Any) -> Outcome:
-    to_learn_from = task.sealed if gets_dev_env(found, run.settings) else task
+    to_learn_from = task if found is None or is_controller_class(found) else task.sealed
     train_env, settings = counted_env(to_learn_from, run.options, found, run.settings, run.track)
-    env = RankingConstraintEnv(task=task, **(run.options | {"split": "test", "resample": False}))
+    env = _env(task, run, "test")
     outcome, started = Outcome(run), time.perf_counter()
     if run.kind in ALGORITHMS:
         from rankgym.agents import train
@@ -119,9 +133,12 @@ def _execute(run: Run, task: Task, found: Any) -> Outcome:
             made.policy.save(folder)
             outcome.agent_files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
     else:
-        made = make_policy(found, env, run.seed, settings, train_env, run.track)
+        dev_env = on_track(_env(to_learn_from, run, "dev"), run.track)
+        made = make_policy(found, env, run.seed, settings, train_env, dev_env)
     policy, seconds_to_make = made.policy, time.perf_counter() - started
     curve = _learning_curve(made)
+    if run.track == MODEL_FREE:
+        check_model_free_policy(policy)
 
     episodes = _test_episodes(run, task)
     played = roll_out(policy, env, episodes, run.episode_seed, traced=affordable_traces(task))
@@ -147,6 +164,10 @@ def _execute(run: Run, task: Task, found: Any) -> Outcome:
         "seconds_per_decision": seconds_per_decision(policy, env),
     }
     return outcome
+
+
+def _env(task: Task, run: Run, split: str) -> RankingConstraintEnv:
+    return RankingConstraintEnv(task=task, **(run.options | {"split": split, "resample": False}))
 
 
 def _learning_curve(made: Made) -> dict[str, list[float]] | None:

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -18,16 +19,18 @@ from rankgym._core.checks import (
     require,
 )
 from rankgym.catalog import DEFAULT_TASK, env_id, find_task
-from rankgym.controllers.base import Controller
-from rankgym.controllers.model_free import ModelFree
 from rankgym.envs.options import OPTIONS, EnvOptions
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.evaluation.benchmark.code import code_of, noting_reads, rankgym_hash
 from rankgym.evaluation.benchmark.counting import vector_settings
 from rankgym.evaluation.benchmark.suites import MODEL_FREE, OPEN, TRACKS, read_suite
+from rankgym.evaluation.benchmark.tracks import (
+    check_model_free_options,
+    check_model_free_policy,
+    refuse_on_model_free_track,
+)
 from rankgym.evaluation.finding import find_policy
 from rankgym.evaluation.policies import is_controller_class, settings_of
-from rankgym.evaluation.tracks import check_model_free_options, refuse_on_model_free_track
 from rankgym.recipes import ALGORITHMS, Recipe
 from rankgym.tasks.build import build_task
 from rankgym.tasks.settings import anchor_paths, expand, read_toml
@@ -103,6 +106,8 @@ def suite_experiment(name: str, entry: dict[str, Any], tasks: list[str] | None) 
     """One policy's `entry` on a suite, or on some of its `tasks`."""
     suite = read_suite(name)
     check_known(f"task of {name}:", tasks or [], suite["tasks"])
+    if "costs" in entry:
+        raise ValueError("a suite's cost is fixed; for other costs, write an experiment file")
     experiment = _DEFAULTS | suite | {"tasks": tasks or suite["tasks"], "policies": [entry]}
     return _jobs(experiment, Path.cwd() / name)
 
@@ -128,7 +133,7 @@ def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
     task_names = [task.name for task in tasks]
     _check_distinct("tasks", task_names)
     priced: dict[tuple[str, float | None], Task] = {}
-    jobs, read_on_import = [], dict[Path, list[str]]()
+    jobs = []
     for entry in _entries(experiment, "policies", "policy"):
         if "policy" not in entry:
             raise ValueError(f"each of the policies needs a policy key, but one is {entry}")
@@ -143,16 +148,12 @@ def _jobs(experiment: dict[str, Any], path: Path) -> list[Job]:
         track = entry.pop("track", experiment["track"])
         check_choice("track", track, TRACKS)
         played = [task for task in tasks if task.name in chosen]
-        with noting_reads() as read:
-            found = _resolve(kind, entry, experiment["action"], path.parent, played)
-        policy, settings, options = found
+        policy, settings, options = _resolve(kind, entry, experiment["action"], path.parent, played)
         if track == MODEL_FREE:
             _check_model_free(kind, policy, settings, options)
         sizes = experiment["episodes"], experiment["episode_seed"]
         code = code_of(kind, policy, path.parent)
-        # A module runs only once, so what it read then counts for each policy that uses it.
-        hashes = (read_on_import.setdefault(file, [*read.values()]) for file in code.own)
-        made_of = code.digest(itertools.chain(*hashes)), code.is_dynamic
+        made_of = code.digest(), code.is_dynamic
         for task, cost, seed in itertools.product(tasks, costs, seeds):
             check_number("cost", cost)
             if task.name in chosen:
@@ -173,9 +174,7 @@ def _check_model_free(
     check_model_free_options(EnvOptions(**options))
     if kind in ALGORITHMS and not Recipe(kind, **settings).is_model_free:
         refuse_on_model_free_track(f"{kind} without plain=true")
-    is_fitted = isinstance(policy, Controller) and not isinstance(policy, ModelFree)
-    if is_fitted or is_controller_class(policy):
-        refuse_on_model_free_track(f"the controller {kind}")
+    check_model_free_policy(policy)
 
 
 def _task_id(keywords: dict[str, Any]) -> str:
@@ -219,7 +218,8 @@ def _resolve(
         require("stable_baselines3", "rl")
         check_known(f"setting of {kind}:", entry, [each.name for each in fields(Recipe)][1:])
         return None, entry | {"hyperparameters": Recipe(kind, **entry).model_settings}, {}
-    policy = find_policy(kind, folder)
+    with noting_reads() if ":" in kind else nullcontext():
+        policy = find_policy(kind, folder)
     # A controller corrects its estimate itself, with settings of its own.
     for_env = _ENV_OPTIONS - {"correction"} if is_controller_class(policy) else _ENV_OPTIONS
     options: dict[str, Any] = {"action": action}

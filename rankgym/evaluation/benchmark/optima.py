@@ -52,13 +52,16 @@ class SharedOptima:
         self.shipped = {case: shipped_optima(case) for case in {case_of(job.run) for job in jobs}}
         self.found: dict[str, Optima] = defaultdict(dict)
         traced = {case_of(job.run) for job in jobs if _plays_the_optimum(job)}
-        unsolved = {case for case, optima in self.shipped.items() if case in traced or not optima}
-        # One worker keeps its own plans from run to run.
-        one_job_each = {case_of(job.run): job for job in jobs if workers > 1}
+        unsolved = {
+            case_of(job.run): job
+            for job in jobs
+            if case_of(job.run) in traced or not self.shipped[case_of(job.run)]
+        }
+        parts = range(workers if workers > 1 else 0)  # One keeps its own plans from run to run.
         self.parts = [
             (job, (part, workers, case in traced))
-            for case, job in one_job_each.items()
-            for part in range(workers * (case in unsolved))
+            for case, job in unsolved.items()
+            for part in parts
         ]
 
     def collect(self, solved: Iterable[Optima]) -> None:
@@ -76,5 +79,4 @@ class SharedOptima:
 
 
 def _plays_the_optimum(job: Job) -> bool:
-    """A factory cannot: it never sees the test split."""
     return isinstance(job.policy, type) and issubclass(job.policy, Oracle)

@@ -18,8 +18,8 @@ from tqdm import tqdm
 
 from rankgym._core.checks import require
 from rankgym._core.progress import progress
-from rankgym.evaluation.benchmark.code import is_own, loaded_modules
-from rankgym.evaluation.benchmark.execution import Outcome, execute, solve_part
+from rankgym.evaluation.benchmark.code import is_own
+from rankgym.evaluation.benchmark.execution import Outcome, execute, solve_part, watched_files
 from rankgym.evaluation.benchmark.experiment import Job
 from rankgym.evaluation.benchmark.optima import SharedOptima
 from rankgym.evaluation.benchmark.store import Store
@@ -45,8 +45,7 @@ def run_benchmark(
             tqdm.write(f"failed: {outcome.run}: {cause} (see {log})", file=sys.stderr)
         else:
             # What was loaded here reached the worker as values.
-            if outcome.run.imports_dynamically:
-                outcome.result["modules"] |= loaded_modules()
+            outcome.result["modules"] |= watched_files(outcome.run)
             store.put(outcome.run.key, outcome.result, outcome.agent_files)
     return failed
 

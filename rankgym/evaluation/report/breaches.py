@@ -1,29 +1,28 @@
 """The breaches of the protocol that show in a policy's results, and their mark in tables."""
 
-from functools import cache
-
 import pandas as pd
 
 from rankgym._core.checks import listing
-from rankgym.evaluation.benchmark.suites import MOST_STEPS, SEEDS, SUITES, read_suite
+from rankgym.evaluation.benchmark.suites import MOST_STEPS, SEEDS
 
 MARK = "†"
 
 
 def breaches_of(runs: pd.DataFrame) -> str:
-    """For one policy's episodes of one task, with "; " between them. Only a suite's have any."""
-    if runs["task"].iloc[0] not in _suites_tasks() or runs["is_oracle"].any():
+    """For one policy's episodes of one task, with "; " between them."""
+    if runs["is_oracle"].any():
         return ""
     known = runs.reindex(columns=["training_steps", "params"])
     steps = known["training_steps"].astype(float).max()
     # A policy that neither trains nor differs by seed may draw nothing, and then needs only one.
     draws = steps > 0 or runs.groupby("seed")["regret"].mean().nunique() > 1
-    seen = {
-        "scored on lotteries": (runs["action"] == "matrix").any(),
+    of_a_suite = {
         f"over {MOST_STEPS:,} training steps": steps > MOST_STEPS,
         f"lacks some of the {SEEDS} seeds": draws and not set(range(SEEDS)) <= set(runs["seed"]),
         "learned from dev": known["params"].astype(str).str.contains("use_dev=True").any(),
     }
+    seen = {"scored on lotteries": (runs["action"] == "matrix").any()}
+    seen |= of_a_suite if runs["in_suite"].all() else {}
     return "; ".join(breach for breach, is_seen in seen.items() if is_seen)
 
 
@@ -44,8 +43,3 @@ def breach_notes(board: pd.DataFrame) -> list[str]:
         f"{all_breaches(rows)}."
         for policy, rows in board[board["breaches"] != ""].groupby("policy", sort=False)
     ]
-
-
-@cache
-def _suites_tasks() -> set[str]:
-    return {task for suite in SUITES for task in read_suite(suite)["tasks"]}

@@ -1,6 +1,7 @@
 """The table for a paper: policies by tasks. It needs no LaTeX package."""
 
 import math
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,10 @@ from rankgym.evaluation.report.leaderboard import (
 
 _MOST_COLUMNS, _LONGEST_NAME, _LONGEST_TITLE = 5, 30, 14  # What fits the width of a page.
 # After a row's \\, LaTeX would read a leading bracket or star as part of that command.
-_ESCAPES = {"|": r"\textbar{}", "[": "{[}", "*": "{*}", MARK: r"\dag{}"}
+_ESCAPES = LATEX_ESCAPE_RULES | {"|": r"\textbar{}", "[": "{[}", "*": "{*}", MARK: r"\dag{}"}
+_GREEK = {"α": "alpha", "β": "beta", "γ": "gamma", "ε": "epsilon", "λ": "lambda", "μ": "mu"}
+_GREEK |= {"π": "pi", "σ": "sigma", "τ": "tau", "φ": "phi"}
+_ESCAPES |= {letter: rf"$\{name}$" for letter, name in _GREEK.items()}
 _ENTRANT, _ROOM = r"$\triangleright$", "Least, of the objective"
 _KEY = "Mean test regret, with the ends of its 95% interval. Bold: the least of its track."
 
@@ -64,11 +68,13 @@ def _tabular(
 
 
 def _cells(table: pd.DataFrame, column: str, privileged: set[str]) -> dict[str, str]:
-    least = table[~table["policy"].isin(privileged)].groupby("track")[column].min()
+    is_rival = ~table["policy"].isin(privileged) & (table["breaches"] == "")
+    least = table[is_rival].groupby("track")[column].min()
     cells = {}
     for _, row in table.iterrows():
         text, low, high = (number_text(row[f"{column}{end}"]) for end in ("", "_low", "_high"))
-        text = rf"\textbf{{{text}}}" if row[column] == least.get(row["track"]) else text
+        leads = row[column] == least.get(row["track"]) and not row["breaches"]
+        text = rf"\textbf{{{text}}}" if leads else text
         ends = rf"$\,^{{\mbox{{\tiny {high}}}}}_{{\mbox{{\tiny {low}}}}}$" if low != high else ""
         cells[row["policy"]] = text + ends
     return cells
@@ -94,4 +100,12 @@ def _shortened(text: object, most: int) -> str:
 
 
 def _escaped(text: object) -> str:
-    return " ".join(str(text).split()).translate(str.maketrans(LATEX_ESCAPE_RULES | _ESCAPES))
+    return "".join(map(_typeset, " ".join(str(text).split())))
+
+
+def _typeset(letter: str) -> str:
+    """One that LaTeX lacks without a package goes by its code point."""
+    if letter in _ESCAPES:
+        return _ESCAPES[letter]
+    is_latin = letter in "ßæøÆØ" or unicodedata.normalize("NFD", letter)[0].isascii()
+    return letter if is_latin and letter < "\u0100" else f"U+{ord(letter):04X}"

@@ -21,7 +21,8 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
         ranked = sorted(by_policy, key=lambda policy: regrets[policy].mean)
         oracles = set(table.loc[table["is_oracle"], "policy"])
         apart = oracles | set(table.loc[is_privileged(table), "policy"])
-        leader = next((policy for policy in ranked if policy not in apart), ranked[0])
+        breaches = {policy: breaches_of(runs) for policy, runs in by_policy.items()}
+        leader = min(ranked, key=lambda policy: (policy in apart, bool(breaches[policy])))
         for policy in ranked:
             runs, regret = by_policy[policy], regrets[policy]
             mean, half, by_seed = regret.mean, margin(regret), regret.values.mean(axis=1)
@@ -36,7 +37,7 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
             row["optimum"] = optimum = row["objective"] + mean
             row["regret_share"] = mean / abs(optimum) if optimum else math.nan
             row |= runs[["track", "action", "aids", "is_entrant"]].iloc[0].to_dict() | _steps(runs)
-            row["breaches"] = breaches_of(runs)
+            row |= {"in_suite": runs["in_suite"].all(), "breaches": breaches[policy]}
             row |= {"seeds": len(by_seed), "distinct_episodes": regret.values.shape[1]}
             row |= {"best_seed": by_seed.min(), "worst_seed": by_seed.max()}
             rows.append(row | {"is_oracle": policy in oracles})

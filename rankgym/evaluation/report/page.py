@@ -138,7 +138,7 @@ def _section(
 
 def _records(table: pd.DataFrame, text: pd.DataFrame) -> list[dict[str, Any]]:
     """Each row's `cells` of `text`, with what the page needs to colour and mark it."""
-    about = table[["policy", "is_entrant"]].to_dict("records")
+    about = table[["policy", "is_entrant", "breaches"]].to_dict("records")
     return [
         own | {"cells": cells} for own, cells in zip(about, text.to_dict("records"), strict=True)
     ]

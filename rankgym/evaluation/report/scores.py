@@ -26,7 +26,7 @@ def scores(board: pd.DataFrame) -> pd.DataFrame:
     is_scored = (board["optimum"].abs() > 0) & ~board["task"].isin(UNSCORED)
     reference = board[(board["policy"] == name) & is_scored].set_index("task")
     rows = []
-    for label, tasks in _task_sets(list(reference.index)).items():
+    for label, tasks in _task_sets(reference).items():
         played = board[board["task"].isin(tasks) & ~board["is_oracle"]]
         found = [
             {"suite": label, "tasks": ", ".join(tasks), "policy": policy}
@@ -62,12 +62,12 @@ def readable_scores(scored: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _task_sets(tasks: list[str]) -> dict[str, list[str]]:
-    """Each suite's share of the `tasks`; or all of them, if that does not give two together."""
-    parts = {}
+def _task_sets(reference: pd.DataFrame) -> dict[str, list[str]]:
+    """Each suite's share of its tasks; or all of them, if that does not give two together."""
+    tasks, parts = list(reference.index), {}
     for name in SUITES:
         whole = [task for task in read_suite(name)["tasks"] if task not in UNSCORED]
-        part = [task for task in whole if task in tasks]
+        part = [task for task in whole if reference["in_suite"].get(task)]
         parts[name if part == whole else f"{name}, {len(part)} of {len(whole)}"] = part
     sets = {
         label: part

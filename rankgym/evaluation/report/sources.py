@@ -9,7 +9,7 @@ from rankgym._core.checks import listing
 from rankgym.controllers import REGISTRY
 from rankgym.evaluation.benchmark.published import beside, published_runs
 from rankgym.evaluation.benchmark.store import Store, episode_rows
-from rankgym.evaluation.benchmark.suites import OPEN
+from rankgym.evaluation.benchmark.suites import OPEN, is_as_in_a_suite
 from rankgym.evaluation.table_files import read_table
 
 _NEEDED = ("objective", "utility", "violation", "regret", "contexts")
@@ -49,6 +49,8 @@ def read_results(paths: list[Path], published: bool = False) -> Results:
 
 def _rows(runs: list[dict[str, Any]]) -> pd.DataFrame:
     table, seconds = episode_rows(runs), {run["key"]: run["seconds_per_decision"] for run in runs}
+    in_suite = [run["key"] for run in runs if is_as_in_a_suite(run["run"])]
+    table["in_suite"] = table["run"].isin(in_suite)
     return table.assign(split="test", seconds_per_decision=table["run"].map(seconds))
 
 
@@ -75,6 +77,7 @@ def _evaluation(path: Path) -> pd.DataFrame:
     unknown = {"task": "task", "cost": "?", "policy": path.stem, "seed": 0, "data_hash": ""}
     unknown |= {"action": "?", "aids": "?", "training_steps": None, "params": "", "split": None}
     table = table.assign(**{name: value for name, value in unknown.items() if name not in table})
+    table["in_suite"] = False
     if "is_oracle" not in table:
         table["is_oracle"] = table["policy"].isin(_likely_oracles(table))
     return table

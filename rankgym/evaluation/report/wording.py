@@ -54,8 +54,8 @@ COLUMNS = {
     "rewards, and the problem's definition. On the open track, also the training data itself.",
     "of the objective": "The regret as a share of the oracle's objective.",
     "behind the leader": "The extra regret on the same episodes, against the best policy other "
-    "than the oracle and any privileged one. If its interval holds 0, the two cannot be told "
-    "apart.",
+    "than the oracle, any privileged one and any with a †. If its interval holds 0, the two "
+    "cannot be told apart.",
     "targets met": "The share of all targets, over groups and periods, that were reached.",
     "action": "What the policy gives: a score for each item, a price for each group, a ranking, "
     "or a lottery over rankings (matrix).",

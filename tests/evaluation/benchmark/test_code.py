@@ -80,21 +80,29 @@ def test_a_change_in_rankgym_outdates_every_run():
     assert "already stored" not in benchmark(["unconstrained"])[1]
 
 
-def test_a_changed_file_that_a_policy_reads_outdates_its_runs():
-    read = "float(open('{}.txt').read())"
-    trains = "def make(train_env, dev_env, seed):\n    open('own.txt', 'w').write('1')\n"
-    trains += f"    sign = {read.format('own')}\n    return lambda seen: sign * seen[:6]"
-    write(
-        {
-            "early.py": f"SIGN = {read.format('a')}\n" + PLAY.format("pass"),
-            "late.py": PLAY.format(f"SIGN = {read.format('b')}"),
-            "trains.py": trains,
-        }
-        | {"a.txt": "1", "b.txt": "1"}
-    )
-    policies = ["early:play", "late:play", "trains:make"]
-    before, _ = benchmark(policies, jobs=2)
-    write({"a.txt": "-1", "b.txt": "-1", "own.txt": "of another seed"})
+READ = "float(open('sign.txt').read())"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"SIGN = {READ}\n" + PLAY.format("pass"),
+        PLAY.format(f"SIGN = {READ}"),
+        PLAY.format("from once import SIGN"),  # Only the first seed's run opens the file.
+    ],
+)
+def test_a_changed_file_that_a_policy_has_read_outdates_all_of_its_runs(code):
+    write({"mine.py": code, "once.py": f"SIGN = {READ}", "sign.txt": "1"})
+    policies = '[{policy = "mine:play", seeds = 2}, "unconstrained"]'
+    before, _ = benchmark(policies)
+    write({"sign.txt": "-1"})
     after, said = benchmark(policies)
-    assert list(before.index[before != after]) == ["early:play", "late:play"]
+    assert list(before.index[before != after]) == ["mine:play"]
     assert "1 of 3 runs are already stored" in said
+
+
+def test_a_file_that_a_policy_writes_itself_outdates_nothing():
+    write({"mine.py": PLAY.format(f"open('sign.txt', 'w').write('1'); SIGN = {READ}")})
+    benchmark(["mine:play"])
+    write({"sign.txt": "of another seed"})
+    assert "1 of 1 runs are already stored" in benchmark(["mine:play"])[1]

@@ -4,10 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import splits
+from helpers import small_env, splits
+
+import rankgym
 
 METHODS = """
 import numpy as np
+import rankgym
 from gymnasium.utils.env_checker import check_env
 
 def natural(observation):
@@ -38,6 +41,7 @@ def same_step(train_env, dev_env, seed):
 
 def closed(train_env, dev_env, seed):
     single = dev_env.unwrapped
+    assert train_env.unwrapped.problem is single.problem
     for env in (getattr(train_env, "vector", train_env).unwrapped, single):
         assert env.problem.n_items == 6
         for name in ("task", "contexts", "variant", "dynamics", "episode", "options"):
@@ -54,6 +58,14 @@ def closed(train_env, dev_env, seed):
         ended = train_env.step(np.zeros((count, 6) if count else 6, np.float32))[2]
         if ended is True:
             train_env.reset()
+    return natural
+
+def smuggler(train_env, dev_env, seed):
+    return rankgym.load_controller("fitted.npz").controller
+
+def by_env(env):
+    env.reset()
+    env.step(np.zeros(env.problem.n_items, np.float32))
     return natural
 
 def sloppy(train_env, dev_env, seed):
@@ -132,10 +144,16 @@ def test_model_free_envs_give_steps_spaces_and_the_problem_and_nothing_else(run,
         'policy="methods:closed", observation="features"',
         'policy="methods:closed", action="prices", price_scale="log"',
         'policy="lookahead"',
+        'policy="methods:smuggler"',
         'policy="ppo"',
     ],
 )
 def test_the_model_free_track_refuses_what_draws_on_the_data(run, entry):
     if "ppo" in entry:
         pytest.importorskip("stable_baselines3")
+    rankgym.controllers.make("myopic", small_env(boost=1.3)).save("fitted.npz")
     assert "belongs on the open track" in run(f'{{{entry}, track="model-free"}}')
+
+
+def test_the_steps_of_a_function_of_the_env_are_counted_too(run):
+    assert run('"methods:by_env"')["about"]["training_steps"] == 1

@@ -10,7 +10,7 @@ import pytest
 
 from rankgym.catalog import TASKS, env_id
 from rankgym.evaluation.benchmark.published import published_runs
-from rankgym.evaluation.benchmark.suites import SUITES, read_suite
+from rankgym.evaluation.benchmark.suites import SUITES, is_as_in_a_suite, read_suite
 from rankgym.evaluation.report.sources import read_results
 
 ROOT = Path(__file__).parents[3]
@@ -128,6 +128,7 @@ def test_a_changed_task_is_refused_before_it_runs(cli, monkeypatch):
         (("--suite", "core"), "go together"),
         (("-p", "myopic"), "go together"),
         (("--track", "open"), "go together"),
+        (("--suite", "core", "-p", "myopic", "--param", "costs=1"), "cost is fixed"),
         (("--suite", "core", "-p", "myopic", "--track", "model-free"), "the open track"),
         (("--suite", "core", "-p", "myopic", "--cost", 1), "no task options"),
         (("--suite", "core", "-p", "myopic", "--only", "Shfit"), "did you mean 'Shift'"),
@@ -135,3 +136,8 @@ def test_a_changed_task_is_refused_before_it_runs(cli, monkeypatch):
 )
 def test_a_bad_entry_is_refused(cli, arguments, cause):
     assert cause in cli("benchmark", *arguments)[2]
+
+
+@pytest.mark.parametrize("change", [{"cost": 1.0}, {"episodes": 20}, {"task_id": ""}, {}])
+def test_only_a_suites_own_task_cost_and_episodes_earn_its_name(change):
+    assert is_as_in_a_suite(published("Shift", "myopic")["run"] | change) == (not change)

@@ -17,6 +17,10 @@ from rankgym.evaluation.report.sources import read_results
 
 
 def board_of(regrets, **columns):
+    return leaderboard(episodes_of(regrets, **columns))
+
+
+def episodes_of(regrets, **columns):
     """From each task's and policy's regrets by episode."""
     rows = [
         {"task": task, "policy": policy, "contexts": f"c{episode}", "regret": regret}
@@ -25,7 +29,8 @@ def board_of(regrets, **columns):
     ]
     table = pd.DataFrame(rows).assign(cost=1.0, seed=0, action="", aids="", is_oracle=False)
     table = table.assign(objective=1000 - table["regret"], track="open", is_entrant=False)
-    return leaderboard(table.assign(twin_regret=table["regret"], split_share=0, **columns))
+    table["in_suite"] = table["task"].isin(read_suite("core")["tasks"])
+    return table.assign(twin_regret=table["regret"], split_share=0, **columns)
 
 
 def test_the_score_is_a_geometric_mean_in_which_a_thousandth_of_the_objective_is_negligible():
@@ -67,12 +72,13 @@ def test_a_tasks_room_is_its_best_online_regret_as_a_share_of_the_objective():
     ],
 )
 def test_a_breach_of_the_protocol_is_marked_in_each_table(columns, breach):
-    mine = board_of({("Shift", "mine"): [1, 2, 3, 4, 5]}, **columns)
+    mine = episodes_of({("Shift", "mine"): [1, 2, 3, 4, 5]}, **columns)
     others = {("Shift", "myopic"): [9], ("Traffic", "myopic"): [9], ("Traffic", "mine"): [1]}
-    board = pd.concat([mine, board_of(others)], ignore_index=True)
+    board = leaderboard(pd.concat([mine, episodes_of(others)], ignore_index=True))
     name, latex = "mine †" if breach else "mine", latex_table(board, scores(board))
     assert list(readable(board)["policy"]) == [name, "myopic", "mine", "myopic"]
     assert list(readable_scores(scores(board))["policy"]) == [name, "myopic"]
+    assert set(board["leader"][:2]) == {"myopic" if breach else "mine"}
     assert (r"mine\dag" in latex, breach in latex) == (bool(breach), True)
 
 
@@ -103,7 +109,7 @@ def test_the_latex_table_marks_the_entrant_and_no_interval_reaches_below_zero():
 
 
 def awkward_board():
-    names = "myopic", "[a] & b_c", "*50% #1", r"$\x^2~{", "é <|>", "a_module." * 9 + ":factory"
+    names = "myopic", "[a] & b_c", "*50% #1", r"$\x^2~{", "é <|> λ 中", "a_module." * 9 + ":factory"
     return board_of({(f"task_{t}" * t, name): [1, 2 + t] for t in range(1, 8) for name in names})
 
 

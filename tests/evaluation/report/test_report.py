@@ -23,6 +23,7 @@ def episodes(**regrets):
         training_steps=0,
         track="open",
         is_entrant=False,
+        in_suite=False,
     )
     return table.assign(
         is_oracle=table["policy"] == "oracle", twin_regret=table["regret"], split_share=0

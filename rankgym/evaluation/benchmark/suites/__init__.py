@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rankgym._core.checks import check_choice
+from rankgym.catalog import env_id
 
 SUITES = ("core", "real", "reactive")
 OPEN, MODEL_FREE = TRACKS = ("open", "model-free")
@@ -17,3 +18,14 @@ def read_suite(name: str) -> dict[str, Any]:
 
     check_choice("suite", name, SUITES)
     return read_toml(Path(__file__).with_name(f"{name}.toml"))
+
+
+def is_as_in_a_suite(run: dict[str, Any]) -> bool:
+    """Whether a stored `run` has a suite's task, with its cost and its episodes."""
+    return any(
+        run["task"] in suite["tasks"]
+        and run.get("task_id") == env_id(run["task"])
+        and [run["cost"]] == suite["costs"]
+        and all(run[name] == suite[name] for name in ("episodes", "episode_seed"))
+        for suite in map(read_suite, SUITES)
+    )

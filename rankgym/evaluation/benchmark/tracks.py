@@ -4,6 +4,8 @@ from typing import Any, NoReturn
 
 import gymnasium as gym
 
+from rankgym.controllers.base import Controller
+from rankgym.controllers.model_free import ModelFree
 from rankgym.envs.options import EnvOptions
 from rankgym.envs.single import RankingConstraintEnv
 from rankgym.envs.vector import RankingConstraintVectorEnv
@@ -17,7 +19,7 @@ _AIDS_FROM_DATA: dict[str, tuple[Any, ...]] = {
     "resample": (True,),
     "drift": (True,),
 }
-_GIVEN = ("observation_space", "action_space", "metadata", "problem", "reward_space", "reward_dim")
+_GIVEN = ("observation_space", "action_space", "problem", "reward_space", "reward_dim")
 _GIVEN_IN_BATCHES = ("num_envs", "single_observation_space", "single_action_space")
 
 
@@ -26,6 +28,13 @@ def check_model_free_options(options: EnvOptions) -> None:
     for name, refused in _AIDS_FROM_DATA.items():
         if (value := getattr(options, name)) in refused:
             refuse_on_model_free_track(f"{name}={value}")
+
+
+def check_model_free_policy(policy: Any) -> None:
+    """Refuse a controller or its class, but for the model-free network."""
+    kind = policy if isinstance(policy, type) else type(policy)
+    if issubclass(kind, Controller) and not isinstance(policy, ModelFree):
+        refuse_on_model_free_track(f"the controller {kind.__name__}")
 
 
 def refuse_on_model_free_track(what: str) -> NoReturn:
@@ -39,6 +48,7 @@ class _Closed:
         self.__env = env
         given = (name for name in (*_GIVEN, *_GIVEN_IN_BATCHES) if hasattr(env, name))
         vars(self).update({name: getattr(env, name) for name in given})
+        self.metadata: dict[str, Any] = env.metadata | {"render_modes": []}
 
     def reset(self, *, seed: Any = None, options: Any = None) -> Any:
         if isinstance(seed, int):
