@@ -75,9 +75,8 @@ class Evolution:
         step = self.first_moment / (1 - _MOMENTUM**self.generation)
         step /= np.sqrt(self.second_moment / (1 - _MEMORY**self.generation)) + 1e-12
         back = strategy.decay * (self.first_weights - self.weights)
-        self.weights = self.weights + (1 - 0.9 * done) * (
-            strategy.learning_rate * care * step + back
-        )
+        change = strategy.learning_rate * care * step + back
+        self.weights = self.weights + (1 - 0.9 * done) * change
         return steps
 
 

@@ -82,7 +82,9 @@ class FromFirstPrices(TunedSideBySide):
         check_array("first_prices", self.learned["first_prices"], (self.problem.n_constraints,))
 
     def from_each_start(self, candidates: list[Params]) -> list[Params]:
-        """The `candidates` from each start. Tuning keeps to a start that is given."""
+        """The `candidates`; from each start, if that is to be tuned too."""
+        if self.params["start"] is not None:
+            return candidates
         return [each | {"start": start} for start in _STARTS for each in candidates]
 
 

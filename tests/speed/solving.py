@@ -189,6 +189,13 @@ def one_item_groups(m, spread, share, cutoff):
     return gym.make("RankConstraint-v0", data=unequal(m, (40,), spread), split="test", **keywords)
 
 
+def heavy_tailed_groups(m=300):
+    rng = np.random.default_rng(1)
+    data = dict.fromkeys(("train", "dev", "test"), rng.random((40, m)) * rng.lognormal(size=m))
+    keywords = {"groups": [[item] for item in range(m)], "share": 0.9 / m, "horizon": 40}
+    return gym.make("RankConstraint-v0", data=data, split="test", **keywords)
+
+
 def oracle_seconds(env):
     return once(lambda: rankgym.evaluate(make("oracle", env), env, 1))
 
@@ -221,6 +228,8 @@ def many_groups():
                 for env in map(make_env, (30, 300))
             )
             yield Row("Making and playing `lookahead` there", many, "30 groups", few, 1 / 30)
+    what = "The oracle, 300 groups, lognormal popularity, 90% promised, no cutoff"
+    yield in_passes(what, heavy_tailed_groups, 1000)
     marketplace = partial(gym.make, "RankConstraint-Marketplace-v0", split="test")
     yield in_passes("The oracle of Marketplace", marketplace, 50)
     few, many = (min(oracle_seconds(tight_season(m)) for _ in range(3)) for m in (4, 8))

@@ -23,8 +23,11 @@ _ESCAPES = LATEX_ESCAPE_RULES | {"|": r"\textbar{}", "[": "{[}", "*": "{*}", MAR
 _GREEK = {"α": "alpha", "β": "beta", "γ": "gamma", "ε": "epsilon", "λ": "lambda", "μ": "mu"}
 _GREEK |= {"π": "pi", "σ": "sigma", "τ": "tau", "φ": "phi"}
 _ESCAPES |= {letter: rf"$\{name}$" for letter, name in _GREEK.items()}
-_ENTRANT, _ROOM = r"$\triangleright$", "Least, of the objective"
-_KEY = "Mean test regret, with the ends of its 95% interval. Bold: the least of its track."
+_ENTRANT, _ROOM = r"$\triangleright$", "Room"
+_KEY = (
+    "Mean test regret, with the ends of its 95% interval. Bold: the least of its track. "
+    "Room: the least online regret, as a share of the oracle's objective."
+)
 
 
 def latex_table(board: pd.DataFrame, scores: pd.DataFrame) -> str:

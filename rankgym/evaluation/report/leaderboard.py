@@ -124,7 +124,8 @@ def interval_text(row: pd.Series, column: str) -> str:
 def percent_text(share: float) -> str:
     if pd.isna(share):
         return "-"
-    return f"{np.format_float_positional(round(100 * share, 6) + 0.0, 2, False, False, '-')}%"
+    percent = round(100 * share, 6) + 0.0  # Adding 0 drops the sign of -0.
+    return np.format_float_positional(percent, 2, unique=False, fractional=False, trim="-") + "%"
 
 
 def cost_text(cost: object) -> str:

@@ -64,14 +64,15 @@ def readable_scores(scored: pd.DataFrame) -> pd.DataFrame:
 
 def _task_sets(reference: pd.DataFrame) -> dict[str, list[str]]:
     """Each suite's share of its tasks; or all of them, if that does not give two together."""
-    tasks, parts = list(reference.index), {}
+    tasks, labels = list(reference.index), dict[tuple[str, ...], str]()
     for name in SUITES:
         whole = [task for task in read_suite(name)["tasks"] if task not in UNSCORED]
-        part = [task for task in whole if reference["in_suite"].get(task)]
-        parts[name if part == whole else f"{name}, {len(part)} of {len(whole)}"] = part
+        own = tuple(task for task in whole if reference["in_suite"].get(task))
+        share = f", {len(own)} of {len(whole)}" if len(own) < len(whole) else ""
+        labels.setdefault(own, name + share)
     sets = {
-        label: part
-        for label, part in parts.items()
-        if len(part) > 1 and not any(set(part) < set(other) for other in parts.values())
+        label: list(part)
+        for part, label in labels.items()
+        if len(part) > 1 and not any(set(part) < set(other) for other in labels)
     }
     return sets or ({f"{len(tasks)} tasks": tasks} if len(tasks) > 1 else {})
