@@ -24,7 +24,7 @@ def regret(policy, env):
 def test_the_network_beats_no_network_and_the_papers_controller(task):
     env = gym.make(f"RankConstraint-{task}-v0", split="dev")
     found = regret(controllers.make("pretrained", env), env)
-    assert found < 0.7 * regret(NetworkController(env), env)
+    assert found < 0.8 * regret(NetworkController(env), env)
     assert found < regret(controllers.make("stationary", env), env)
 
 

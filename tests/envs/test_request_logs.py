@@ -50,6 +50,7 @@ def test_the_oracle_matches_an_lp_with_many_sellers(exposure):
 def test_an_oracle_that_stops_early_gives_a_bound_and_its_gap(monkeypatch, most_placements):
     monkeypatch.setattr("rankgym.solvers.near_ties._most_placements", lambda m: most_placements)
     monkeypatch.setattr("rankgym.solvers.near_ties._MOST_ROUNDS", 1)
+    monkeypatch.setattr("rankgym.solvers.near_ties._FEW_PLACEMENTS", 0)
     monkeypatch.setattr("rankgym.solvers.dual.Dual.close_in", lambda dual, unit: dual.ask(unit))
     monkeypatch.setattr("rankgym.solvers.blocks._MOST_ROUNDS", 1)
     log = random_log(days=5, requests=(60, 90), sellers=40)
