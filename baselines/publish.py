@@ -21,21 +21,27 @@ from rankgym.evaluation.benchmark.suites import SUITES, read_suite
 from rankgym.evaluation.intervals import Scores
 from rankgym.evaluation.report.figures import policy_styles, regret_figure, save_figure
 from rankgym.evaluation.report.leaderboard import (
-    REFERENCE,
     interval_text,
     leaderboard,
     number_text,
     paired,
-    scores,
+    room,
 )
+from rankgym.evaluation.report.scores import scores
 from rankgym.evaluation.report.sources import Results, read_results
 from rankgym.evaluation.table_files import as_text
 from rankgym.tasks.settings import read_toml
 
 HERE = Path(__file__).parent
-PAPERS = ("myopic", "stationary", "predictive", "cost-aware")
-BEST, BEST_FROM_ZERO = "The paper's best", "The paper's best from zero"
-HEADLINE = ("lookahead", "pretrained", "ppo", "es", BEST, BEST_FROM_ZERO)
+PAPERS, BEST = ("myopic", "stationary", "predictive", "cost-aware"), "The paper's best"
+HEADLINE = {
+    "pid": "`pid`, a plain pacer",
+    BEST: "The best of the paper's four controllers",
+    "lookahead": "`lookahead`, our controller",
+    "ppo": "PPO, with our recipe",
+    "es": "Our network, by evolution strategies",
+    "PPO, MlpPolicy": "PPO, with SB3's `MlpPolicy`",
+}
 KEPT_COLUMNS = {"episode", "contexts", "objective", "utility", "violation", "regret"}
 KEPT_COLUMNS |= {"targets_met", "oracle_gap", "twin_regret", "split_share", "split_size"}
 DIGITS, CURVE_DIGITS = 8, 4
@@ -43,17 +49,12 @@ DUELS = [
     ("stationary", "myopic"),
     ("predictive", "stationary"),
     ("cost-aware", "predictive"),
-    (BEST, BEST_FROM_ZERO),
     ("lookahead", BEST),
     ("pretrained", BEST),
     ("ppo", BEST),
     ("ppo", "lookahead"),
     ("es", BEST),
     ("es", "lookahead"),
-    ("ppo (model-free)", "myopic"),
-    ("ppo (model-free)", "lookahead"),
-    ("lookahead", "lookahead (no correction)"),
-    ("lookahead", "lookahead (keeps all)"),
 ]
 
 
@@ -62,10 +63,11 @@ def write_published(results: Iterable[Result]) -> None:
 
 
 def trimmed(result: Result) -> Result:
+    """Without what no report needs, and without the paths of the files that it read."""
     episodes = {name: each for name, each in result["episodes"].items() if name in KEPT_COLUMNS}
     rough = {name: result[name] for name in result if name.startswith(("progress", "seconds"))}
     measured = {"episodes": episodes, "groups": result["groups"]}
-    return result | rounded(measured, DIGITS) | rounded(rough, CURVE_DIGITS)
+    return result | rounded(measured, DIGITS) | rounded(rough, CURVE_DIGITS) | {"modules": {}}
 
 
 def rounded(value: Any, digits: int) -> Any:
@@ -108,65 +110,58 @@ def missing(results: Results) -> list[str]:
     return lacking
 
 
-def with_the_papers_best(results: Results) -> pd.DataFrame:
-    """The episodes, with those of each task's best paper controller again under a common name."""
-    episodes, runs = results.episodes, [result["run"] for result in results.runs]
-    papers = [run for run in runs if run["kind"] in PAPERS]
-    from_zero = [run for run in papers if run["settings"].get("start") != "clearing"]
+def with_the_papers_best(episodes: pd.DataFrame) -> pd.DataFrame:
+    """The `episodes`, with those of each task's best paper controller again under one name."""
     parts = [episodes]
-    for name, field in ((BEST, papers), (BEST_FROM_ZERO, from_zero)):
-        theirs = episodes[episodes["policy"].isin({run["policy"] for run in field})]
-        for _, table in theirs.groupby("task", sort=False):
-            if not set(PAPERS) <= set(table["policy"]):
-                continue  # The best of some of them would flatter the others.
+    for _, table in episodes[episodes["policy"].isin(PAPERS)].groupby("task", sort=False):
+        if table["policy"].nunique() == len(PAPERS):  # The best of fewer would flatter the others.
             winner = table.groupby("policy")["regret"].mean().idxmin()
-            parts.append(table[table["policy"] == winner].assign(policy=name))
+            parts.append(table[table["policy"] == winner].assign(policy=BEST))
     return pd.concat(parts, ignore_index=True)
 
 
-def regret_cells(board: pd.DataFrame) -> pd.DataFrame:
-    """Each suite's score and each task's mean regret, by policy."""
-    rows = {}
-    for suite, table in scores(board).groupby("suite", sort=False):
-        texts = [interval_text(row, "score") for _, row in table.iterrows()]
-        rows[f"Score ({suite})"] = pd.Series(texts, table["policy"])
-    for task, table in board.groupby("task", sort=False):
-        rows[task] = table.set_index("policy")["regret"].map(number_text)
-    return pd.DataFrame(rows).T
-
-
-def markdown(cells: pd.DataFrame, corner: str = "", left: int = 1) -> str:
-    text = as_text(cells.fillna("").rename_axis(corner).reset_index(), "pipe", left)
+def markdown(cells: pd.DataFrame, left: int = 1) -> str:
+    text = as_text(cells.fillna("").rename_axis(index="", columns=None).reset_index(), "pipe", left)
     return re.sub("-{4,}", "---", re.sub(" +", " ", text))
 
 
-def headline(board: pd.DataFrame, cells: pd.DataFrame) -> str:
-    seeds = sorted(set(board.loc[board["policy"] == "ppo", "seeds"]))
-    over = f", and for `ppo` and `es` over {' or '.join(map(str, seeds))} seeds" if seeds else ""
-    caption = (
-        f"Regret at cost 10: the mean over the test episodes{over}. Lower is better.\n"
-        f"A score is the regret as a share of `{REFERENCE}`'s, in the geometric mean over a "
-        "suite's tasks, with its 95% interval.\n"
-        "The paper's best is whichever of its four controllers does best on that task's test "
-        "episodes, with prices that start\nfrom zero, as in the paper, or from the training data."
-    )
-    return markdown(cells[[name for name in HEADLINE if name in cells]]) + "\n\n" + caption
+def regrets_of(board: pd.DataFrame) -> pd.DataFrame:
+    """Policies by tasks, as text."""
+    cells = board.assign(text=board["regret"].map(number_text))
+    table = cells.pivot(index="policy", columns="task", values="text")
+    return table.loc[board["policy"].unique(), board["task"].unique()]
 
 
-def by_suite(cells: pd.DataFrame) -> str:
-    """Policies by tasks, for each suite."""
-    cells = cells.drop(columns=["oracle", BEST, BEST_FROM_ZERO])
-    tables = []
-    for suite in SUITES:
-        tasks = cells.index.str.removesuffix(" excerpt").isin(read_suite(suite)["tasks"])
-        chosen = tasks | cells.index.str.startswith(f"Score ({suite}")
-        table = cells[chosen].T.dropna(how="all")
-        tables.append(markdown(table.sort_values(table.columns[0], key=_lead)))
+def headline(board: pd.DataFrame) -> str:
+    """A few policies' scores, with each suite's least in bold."""
+    scored = scores(board[board["policy"].isin([*HEADLINE, "myopic"])])
+    table = scored.pivot(index="policy", columns="suite", values="score")
+    table = table.loc[[name for name in HEADLINE if name in table.index], scored["suite"].unique()]
+    cells = table.map("{:.2f}".format, na_action="ignore")
+    cells = cells.mask(table == table.min(), "**" + cells.astype(str) + "**")
+    cells.insert(0, "track", scored.groupby("policy")["track"].first())
+    cells = cells.rename(index=HEADLINE, columns=lambda suite: suite.partition(",")[0])
+    return re.sub(r"\\([*`])", r"\1", markdown(cells, left=2))  # This text is ours, and is markup.
+
+
+def by_suite(board: pd.DataFrame) -> str:
+    """For each suite, the policies' scores and their regrets on its tasks."""
+    board, tables = board[~board["is_oracle"]], []
+    for label, scored in scores(board).groupby("suite", sort=False):
+        tasks = read_suite(str(label).partition(",")[0])["tasks"]
+        cells = regrets_of(board[board["task"].str.removesuffix(" excerpt").isin(tasks)])
+        texts = {row["policy"]: interval_text(row, "score") for _, row in scored.iterrows()}
+        cells.insert(0, f"Score ({label})", pd.Series(texts))
+        cells.insert(0, "track", board.groupby("policy")["track"].first())
+        tables.append(markdown(cells.loc[list(dict.fromkeys([*texts, *cells.index]))], left=2))
     return "\n\n".join(tables)
 
 
-def _lead(texts: pd.Series) -> pd.Series:
-    return texts.str.split().str[0].str.replace(",", "").astype(float)
+def best_known(boards: pd.DataFrame) -> str:
+    """Each task's room, by the best of its leaders in several leaderboards."""
+    leaders = boards[boards["policy"] == boards["leader"]]
+    best = leaders.loc[leaders.groupby("task", sort=False)["regret"].idxmin()]
+    return markdown(room(best).set_index("task"))
 
 
 def duels(episodes: pd.DataFrame) -> str:
@@ -182,7 +177,7 @@ def duels(episodes: pd.DataFrame) -> str:
                 gap = paired(regrets[task, first], regrets[task, second])
                 low, high = gap["behind_low"], gap["behind_high"]
                 if pd.isna(low):
-                    task, low, high = f"{task}†", gap["behind"], gap["behind"]
+                    task, low, high = f"{task}¹", gap["behind"], gap["behind"]
                 verdict = 0 if high < 0 else 1 if low > 0 else 2
                 list(verdicts.values())[verdict].append(task)
         if any(verdicts.values()):
@@ -193,12 +188,16 @@ def duels(episodes: pd.DataFrame) -> str:
 
 def pages(results: Results) -> dict[Path, str]:
     """Each README as it should be: with its tables between their marker comments."""
-    episodes = with_the_papers_best(results)
-    board = leaderboard(episodes)
-    cells = regret_cells(board)
+    board, with_best = leaderboard(results.episodes), with_the_papers_best(results.episodes)
+    variants = pd.read_csv(HERE / "studies" / "variants.csv").fillna({"breaches": ""})
     tables = {
-        HERE.parent / "README.md": {"results": headline(board, cells)},
-        HERE / "README.md": {"regrets": by_suite(cells), "duels": duels(episodes)},
+        HERE.parent / "README.md": {"results": headline(leaderboard(with_best))},
+        HERE / "README.md": {
+            "regrets": by_suite(board),
+            "room": best_known(pd.concat([board, variants], ignore_index=True)),
+            "duels": duels(with_best),
+            "variants": markdown(regrets_of(variants)),
+        },
     }
     texts = {}
     for path, marked in tables.items():
@@ -218,8 +217,8 @@ def main(folders: list[Path]) -> None:
     results = read_results([], published=True)
     for path, text in pages(results).items():
         path.write_text(text, "utf-8")
-    shown = results.episodes[~results.episodes["policy"].str.contains("no correction")]
-    save_figure(regret_figure(leaderboard(shown), policy_styles(shown)), HERE / "regret.png")
+    figure = regret_figure(leaderboard(results.episodes), policy_styles(results.episodes))
+    save_figure(figure, HERE / "regret.png")
     print(f"{len(results.runs)} runs are published.")
     for line in missing(results):
         print(f"Seeds are missing for {line}")

@@ -16,15 +16,14 @@ from rankgym.catalog import TASKS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "baselines" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-WITH_CODE = [page for page in PAGES if "```python" in page.read_text("utf-8")]
+WITH_CODE = [page for page in PAGES[1:] if "```python" in page.read_text("utf-8")]
 # A block, and the text block right after it, if any, which shows what it prints.
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.S | re.M)
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
 def blocks_of(page):
-    offline = page.read_text("utf-8").replace("-KuaiRec-v0", "-KuaiRecSim-v0")
-    return BLOCK.findall(offline)
+    return BLOCK.findall(page.read_text("utf-8"))
 
 
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
@@ -52,10 +51,11 @@ def test_the_manuals_code_runs(page, monkeypatch, capsys, cli):
     assert len(names) > 2
 
 
-def test_the_readmes_example_prints_its_scores(capsys):
+def test_the_readmes_example_scores_a_controller_and_an_agent(capsys):
+    pytest.importorskip("stable_baselines3")
     (example,) = [block for language, block, _ in blocks_of(PAGES[0]) if language == "python"]
     exec(example, {})
-    assert re.fullmatch(r"objective 18\d\d, mean regret 0\.\d\d\n", capsys.readouterr().out)
+    assert re.fullmatch(r"(regret [23]\d\.\d\n){2}", capsys.readouterr().out)
 
 
 def test_the_readmes_test_command_is_the_one_that_ci_runs():
