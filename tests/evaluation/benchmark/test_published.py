@@ -10,7 +10,7 @@ import pytest
 
 from rankgym.catalog import TASKS, env_id
 from rankgym.evaluation.benchmark.published import published_runs
-from rankgym.evaluation.benchmark.suites import SUITES, is_as_in_a_suite, read_suite
+from rankgym.evaluation.benchmark.suites import SUITES, TRACKS, is_as_in_a_suite, read_suite
 from rankgym.evaluation.report.sources import read_results
 
 ROOT = Path(__file__).parents[3]
@@ -34,6 +34,7 @@ def test_the_published_runs_keep_to_the_protocol():
     for result in results:
         run = result["run"]
         assert run["task_id"] == env_id(run["task"].removesuffix(" excerpt"))
+        assert run["track"] in TRACKS
         assert "use_dev=True" not in result["about"]["params"]
         assert (result["about"]["training_steps"] or 0) <= 4_000_000
         for suite in suites:
@@ -45,7 +46,9 @@ def test_the_published_runs_keep_to_the_protocol():
 @pytest.mark.parametrize(
     ("task", "policy"),
     [
-        ("KuaiRecSim", "stationary (clearing)"),
+        ("KuaiRecSim", "stationary"),
+        ("Seasonal", "pid"),
+        ("Shift", "pretrained"),
         ("EarlyLate", "cost-aware"),
         ("Traffic", "lookahead"),
         ("Shift", "myopic"),
